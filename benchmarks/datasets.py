@@ -1,0 +1,87 @@
+"""Seeded synthetic interactions and public data sets, as binary float32 CSR, users x items."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+
+MIN_HISTORY = 5
+N_TASTES = 16
+
+
+def generate(n_users: int, n_items: int, n_interactions: int, seed: int = 0) -> sparse.csr_matrix:
+    """Draw about `n_interactions` distinct pairs, skewed as MovieLens is.
+
+    History lengths are log-normal and popularity is a shifted power law. Each user has one taste,
+    which steers half of their draws. Every item has a user, and ids say nothing about popularity.
+    """
+    rng = np.random.default_rng(seed)
+    spread = rng.lognormal(sigma=1.23, size=n_users)
+    extra = spread * (n_interactions - MIN_HISTORY * n_users) / spread.sum()
+    lengths = np.minimum(MIN_HISTORY + extra.round().astype(np.int64), 3 * n_items // 4)
+    tastes = rng.integers(N_TASTES, size=n_users)
+    item_of_rank = rng.permutation(n_items)
+
+    # The two constants put 23% of ML-20M's pairs on its top 100 items and 72% on its top 1,000.
+    shift, power = 140.0, 0.77
+    floor = (1 + n_items / shift) ** -power
+
+    X = _binary(rng.integers(n_users, size=n_items), np.arange(n_items), (n_users, n_items))
+    while True:
+        # Repeated pairs collapse, so draw again for the users who are still short.
+        missing = np.maximum(lengths - np.diff(X.indptr), 0)
+        if missing.sum() <= n_interactions // 200 and np.diff(X.indptr).min() >= MIN_HISTORY:
+            return X
+        users = np.repeat(np.arange(n_users), missing)
+        ranks = (shift * (rng.uniform(floor, 1, users.size) ** (-1 / power) - 1)).astype(np.int64)
+        # A taste is every 16th rank, so steering leaves the popularity curve as it was.
+        steered = ranks - ranks % N_TASTES + tastes[users]
+        ranks = np.where(rng.random(users.size) < 0.5, steered, ranks) % n_items
+        X = X.maximum(_binary(users, item_of_rank[ranks], X.shape))
+
+
+def _binary(users: np.ndarray, items: np.ndarray, shape: tuple[int, int]) -> sparse.csr_matrix:
+    X = sparse.csr_matrix((np.ones(users.size, np.float32), (users, items)), shape=shape)
+    X.data[:] = 1
+    return X
+
+
+def _read(npz: str, text: str, shape: tuple[int, int], *, numbered: bool) -> sparse.csr_matrix:
+    """Read a public set. A text line is the user's id (if `numbered`) or a count, then items."""
+    folder = os.environ.get("EASE_NATIVE_DATA")
+    if folder and Path(folder, npz).is_file():
+        return sparse.csr_matrix(sparse.load_npz(Path(folder, npz)), dtype=np.float32)
+    if folder and Path(folder, text).is_file():
+        lines = Path(folder, text).read_text().strip().splitlines()
+        rows = [np.array(line.split(), dtype=np.int64) for line in lines]
+        users = [row[0] if numbered else number for number, row in enumerate(rows)]
+        items = [row[1:] for row in rows]
+        return _binary(np.repeat(users, [len(row) for row in items]), np.concatenate(items), shape)
+    raise FileNotFoundError(
+        f"Set EASE_NATIVE_DATA (now {folder!r}) to a folder that holds {npz} or the published "
+        f"{text}. Gowalla is Data/gowalla/ in GitHub's kuandeng/LightGCN, and citeulike-a is "
+        "GitHub's js05212/citeulike-a."
+    )
+
+
+_GOWALLA = (29_858, 40_981)
+
+DATASETS: dict[str, Callable[[], sparse.csr_matrix]] = {
+    "tiny": lambda: generate(500, 300, 10_000),
+    "small": lambda: generate(6_000, 3_000, 1_000_000),
+    "ml20m": lambda: generate(136_677, 20_108, 10_000_000),
+    "gowalla": lambda: _read("gowalla_train.npz", "gowalla/train.txt", _GOWALLA, numbered=True),
+    "gowalla-test": lambda: _read("gowalla_test.npz", "gowalla/test.txt", _GOWALLA, numbered=True),
+    "citeulike-a": lambda: _read(
+        "citeulike_a.npz", "citeulike-a/users.dat", (5_551, 16_980), numbered=False
+    ),
+}
+
+
+def load(name: str) -> sparse.csr_matrix:
+    """Generate or read the data set called `name`, a key of `DATASETS`."""
+    if name not in DATASETS:
+        raise ValueError(f"Unknown data set {name!r}; choose from {', '.join(DATASETS)}.")
+    return DATASETS[name]()
