@@ -1,0 +1,31 @@
+"""Install each peer in a virtual environment of its own, since their requirements conflict."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+PEERS = {
+    "irspack": "0.5.2",
+    "skrecsys": "0.9.0",
+    "rusket": "0.1.101",
+    "lenskit": "2026.4.0",
+    "rectools": "0.19.0",
+}
+
+
+def interpreter(peer: str, envs: Path, python: str) -> Path:
+    """Return the peer's interpreter under `envs`, building its environment if there is none."""
+    folder = envs.absolute() / peer
+    executable = folder / "bin" / "python"
+    if folder.exists():
+        return executable
+    uv = [sys.executable, "-m", "uv", "--quiet"]
+    packages = [f"{peer}=={PEERS[peer]}", "scipy", "threadpoolctl"]
+    try:
+        subprocess.run([*uv, "venv", "--no-project", "--python", python, folder], check=True)
+        subprocess.run([*uv, "pip", "install", "--python", executable, *packages], check=True)
+    except BaseException:
+        shutil.rmtree(folder, ignore_errors=True)  # or the next run would reuse half of one
+        raise
+    return executable

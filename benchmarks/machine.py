@@ -1,0 +1,47 @@
+"""What a benchmark records about the machine and about its own process."""
+
+import os
+import platform
+import resource
+from pathlib import Path
+
+
+def n_cores() -> int:
+    """Count the cores that this process may use."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def cpu_model() -> str:
+    return _proc_field("cpuinfo", "model name") or platform.processor() or platform.machine()
+
+
+def peak_bytes() -> int:
+    """Return this process's peak resident memory so far."""
+    # On Linux ru_maxrss starts at the parent's peak, whereas VmHWM starts afresh at exec.
+    if peak := _proc_field("self/status", "VmHWM"):
+        return int(peak.removesuffix("kB")) * 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss  # in bytes on macOS
+
+
+def blas() -> list[str]:
+    """Describe each BLAS that this process has loaded."""
+    try:
+        from threadpoolctl import threadpool_info
+    except ImportError:  # an environment made by hand
+        return []
+    return sorted(
+        f"{pool['internal_api']} {pool['version']} {pool.get('architecture', '')}, "
+        f"{pool['num_threads']} threads"
+        for pool in threadpool_info()
+        if pool["user_api"] == "blas"
+    )
+
+
+def _proc_field(file: str, field: str) -> str | None:
+    path = Path("/proc", file)
+    for line in path.read_text().splitlines() if path.exists() else []:
+        if line.startswith(field):
+            return line.partition(":")[2].strip()
+    return None
