@@ -1,0 +1,171 @@
+"""Users' and items' ids, and their positions in a model."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from itertools import repeat
+from typing import Any, Self
+
+import numpy as np
+
+from ease_native._errors import UnknownIdError
+from ease_native._rows import Array
+
+Id = int | str
+
+# Beyond this many integer ids, a binary search costs less than building a dictionary.
+MAX_INDEXED = 2**18
+
+
+def as_list(ids: Any, name: str) -> list[Any]:
+    """The elements of any flat collection: a sequence, a set, an array or a table's column."""
+    if type(ids) is list:
+        return ids
+    if isinstance(ids, str | bytes) or not isinstance(ids, Iterable) or hasattr(ids, "columns"):
+        shown = f"[{ids!r}]" if isinstance(ids, Id | np.integer) else "[id, ...]"
+        raise TypeError(f"{name} must be a list of ids, such as {shown}, not {type(ids).__name__}")
+    for method in ("to_pylist", "to_list", "tolist"):
+        if hasattr(ids, method):
+            return list(getattr(ids, method)())
+    return list(ids)
+
+
+def _plain(value: Any, name: str) -> Id | None:
+    """One id as exactly an int or a str; None if it is missing."""
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, int | np.integer) and not isinstance(value, bool):
+        return int(value)
+    if value is None or type(value).__name__ == "NAType":
+        return None
+    if isinstance(value, float | np.floating):
+        if value != value:
+            return None
+        if float(value).is_integer():
+            if abs(value) > 2 ** (np.finfo(type(value)).nmant + 1):
+                raise ValueError(
+                    f"{name} has the id {value}, a float so large that it has lost digits; "
+                    "read the ids as integers or as text"
+                )
+            return int(value)
+    raise TypeError(
+        f"{name} has the id {value!r} of type {type(value).__name__}, but ids must be "
+        "whole numbers or text; convert them to text"
+    )
+
+
+def _to_array(ids: list[Any], name: str) -> Array:
+    kinds = set(map(type, ids))
+    if kinds == {int, str}:
+        number, text = (next(i for i in ids if type(i) is kind) for kind in (int, str))
+        raise TypeError(
+            f"{name} mixes ids of type int ({number}) and str ({text!r}); convert them all to text"
+        )
+    if str in kinds:
+        return np.array(ids, object)
+    low, high = min(ids, default=0), max(ids, default=0)
+    for dtype in (np.int64, np.uint64):
+        if np.iinfo(dtype).min <= low and high <= np.iinfo(dtype).max:
+            return np.array(ids, dtype)
+    raise ValueError(f"{name} has ids from {low} to {high}, beyond 64 bits; convert them to text")
+
+
+class Labels:
+    """Distinct ids in a fixed order: all integers or all text."""
+
+    def __init__(self, ids: Array) -> None:
+        ids.flags.writeable = False
+        self.ids = ids
+        self.kind: type = str if ids.dtype == object else int
+
+    @classmethod
+    def numbered(cls, count: int) -> Self:
+        return cls(np.arange(count, dtype=np.int64))
+
+    @classmethod
+    def given(cls, ids: Any, name: str) -> Self:
+        """Labels in the caller's order."""
+        ids = as_list(ids, name)
+        if set(map(type, ids)) - {int, str}:
+            ids = [_plain(i, name) for i in ids]
+        distinct = set(ids)
+        if None in distinct or len(distinct) < len(ids):
+            raise ValueError(f"{name} must not have missing or repeated ids")
+        return cls(_to_array(ids, name))
+
+    @classmethod
+    def sort(cls, distinct: Array, name: str) -> tuple[Self, Array]:
+        """Sorted labels, and each given id's position in them: -1 for a missing one."""
+        present = np.arange(len(distinct))
+        if distinct.dtype.kind == "i":
+            ids = distinct.astype(np.int64)
+        else:
+            values = distinct.tolist()
+            if set(map(type, values)) - {int, str}:
+                # Iterating keeps float32 ids float32, whose digits run out sooner.
+                values = [_plain(i, name) for i in distinct]
+                present = np.flatnonzero([i is not None for i in values])
+                values = [i for i in values if i is not None]
+            ids = _to_array(values, name)
+        if ids.dtype == object:  # several times faster than NumPy's sort of objects
+            order = np.array(sorted(range(len(ids)), key=ids.tolist().__getitem__), np.int64)
+        else:
+            order = np.argsort(ids)
+        positions = np.full(len(distinct), -1, np.int32)
+        positions[present[order]] = np.arange(len(order))
+        return cls(ids[order]), positions
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @cached_property
+    def _index(self) -> Mapping[Id, int]:
+        return dict(zip(self.ids.tolist(), range(len(self.ids)), strict=True))
+
+    @cached_property
+    def _sorter(self) -> Array:
+        return np.argsort(self.ids, kind="stable")
+
+    def _search(self, ids: Array) -> Array:
+        at = np.searchsorted(self.ids, ids, sorter=self._sorter)
+        at = self._sorter[np.minimum(at, len(self.ids) - 1)]
+        return np.where(self.ids[at] == ids, at, -1).astype(np.int32)
+
+    def find(self, ids: Any, name: str) -> Array:
+        """The int32 position of each id, or -1 for an unknown one."""
+        if type(ids) is not list:
+            if isinstance(ids, np.ndarray) and ids.ndim == 1 and len(ids) > 64 and len(self):
+                if self.kind is int and ids.dtype == self.ids.dtype:
+                    return self._search(ids)
+            ids = as_list(ids, name)
+        if not set(map(type, ids)) <= {self.kind}:
+            ids = [self._same_kind(_plain(i, name), name) for i in ids]
+        elif self.kind is int and len(self.ids) > MAX_INDEXED:
+            limits = np.iinfo(self.ids.dtype)
+            if limits.min <= min(ids, default=0) and max(ids, default=0) <= limits.max:
+                return self._search(np.array(ids, self.ids.dtype))
+        return np.fromiter(map(self._index.get, ids, repeat(-1)), np.int32, len(ids))
+
+    def _same_kind(self, value: Id | None, name: str) -> Id | None:
+        if value is not None and type(value) is not self.kind and len(self):
+            raise TypeError(
+                f"{name} has the id {value!r} of type {type(value).__name__}, but the ids it is "
+                f"matched with are of type {self.kind.__name__}, such as {self.ids.item(0)!r}"
+            )
+        return value
+
+    def like(self, ids: list[Any], name: str) -> Array:
+        """Ids of this kind, known or not, as an array."""
+        ids = [self._same_kind(_plain(i, name), name) for i in ids]
+        if None in ids:
+            raise ValueError(f"{name} has a missing id; pass an empty history for a guest")
+        return _to_array(ids, name) if ids else self.ids[:0]
+
+    def require(self, ids: list[Any], name: str, remedy: str = "") -> Array:
+        """As `find`, but an unknown id is an error."""
+        positions = self.find(ids, name)
+        if -1 in positions.tolist():
+            unknown = [_plain(ids[i], name) for i in np.flatnonzero(positions < 0)]
+            shown = ", ".join(map(repr, unknown[:5]))
+            more = f" and {len(unknown) - 5:,} more" if len(unknown) > 5 else ""
+            raise UnknownIdError(f"{name}: the model does not know {shown}{more}{remedy}")
+        return positions

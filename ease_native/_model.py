@@ -1,0 +1,318 @@
+"""The estimator: parameters, ids and orchestration."""
+
+import os
+import zipfile
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from ease_native import (
+    _archive,
+    _interactions,
+    _memory,
+    _ranking,
+    _request,
+    _solver,
+    _state,
+    _tables,
+    _threads,
+)
+from ease_native._errors import NotFittedError, positive_float, positive_int
+from ease_native._estimator import Estimator
+from ease_native._gram import GivenGram, SparseGram
+from ease_native._ids import Id, Labels, as_list
+from ease_native._results import Recommendations
+from ease_native._rows import Array, Rows
+from ease_native._state import State
+from ease_native._tables import Columns
+
+
+class EASE(Estimator):
+    """The EASE recommender: Steck, "Embarrassingly Shallow Autoencoders for Sparse Data", 2019.
+
+    With X users x items and P the inverse of X'X + λI, item i gives item j the weight
+    B_ij = -P_ij / P_jj, and B_jj = 0. A history x gets the scores x B.
+
+    Parameters
+    ----------
+    regularization : float
+        λ, above 0. A larger one shrinks the weights and favours popular items.
+    n_threads : int, optional
+        The most threads to use. By default, or with -1, the cores that this process may use.
+
+    Examples
+    --------
+    >>> model = EASE(regularization=1).fit([[1, 1, 0], [1, 0, 1], [1, 1, 1], [1, 0, 0]])
+    >>> model.recommend(histories=[[1]], k=2).items.tolist()
+    [[0, 2]]
+    """
+
+    _fitted: State | None = None
+
+    def __init__(self, regularization: float = 500.0, *, n_threads: int | None = None) -> None:
+        self.regularization = regularization
+        self.n_threads = n_threads
+
+    def fit(
+        self, X: Any, y: None = None, *, user: Any = None, item: Any = None, value: Any = None
+    ) -> Self:
+        """Learn the weights. The interactions are copied and kept as the users' histories.
+
+        Parameters
+        ----------
+        X : matrix or table
+            A SciPy or NumPy matrix, users x items, whose ids are its row and column numbers;
+            or a pandas, Polars or Arrow table with a row per interaction.
+        y : None
+            Unused; scikit-learn passes it.
+        user, item : str
+            A table's columns of ids: integers or text. Rows that lack one are left out.
+        value : str, optional
+            A table's column of values, summed over repeats. Without it, each pair counts as 1.
+        """
+        regularization, n_threads = self._settings()
+        if y is not None:
+            raise TypeError("fit takes no y; name a table's columns with user=, item= and value=")
+        columns = Columns(user, item, value)
+        if _tables.is_table(X):
+            rows, users, items = _interactions.from_table(X, columns, "X")
+        elif columns != (None, None, None):
+            raise TypeError(
+                "user=, item= and value= name the columns of a pandas, Polars or Arrow table, "
+                f"but X is {type(X).__name__}"
+            )
+        else:
+            rows, users, items = _interactions.from_matrix(X, "X"), None, None
+        weights = _solver.solve(SparseGram(rows), regularization, n_threads)
+        if users is None or items is None:
+            users, items = Labels.numbered(rows.n_rows), Labels.numbered(rows.n_columns)
+            columns = Columns()
+        popularity = rows.column_counts()
+        self._fitted = State(self.get_params(), weights, items, popularity, users, rows, columns)
+        return self
+
+    def fit_gram(self, G: Any, *, items: Any = None) -> Self:
+        """Learn the weights from G = X'X. The model has no users, and G's diagonal is popularity.
+
+        Parameters
+        ----------
+        G : matrix of shape (n_items, n_items)
+            Symmetric, dense or sparse. It is not changed.
+        items : list of ids, optional
+            The ids of its rows; by default their numbers.
+        """
+        regularization, n_threads = self._settings()
+        gram = GivenGram(G)
+        labels = Labels.numbered(gram.n_items) if items is None else Labels.given(items, "items")
+        if len(labels) != gram.n_items:
+            raise ValueError(f"items has {len(labels):,} ids, but G has {gram.n_items:,} rows")
+        weights = _solver.solve(gram, regularization, n_threads)
+        self._fitted = State(self.get_params(), weights, labels, gram.diagonal())
+        return self
+
+    def recommend(
+        self,
+        users: Any = None,
+        *,
+        histories: Any = None,
+        k: int = 10,
+        exclude_seen: bool = True,
+        allow: Any = None,
+        deny: Any = None,
+        candidates: Any = None,
+        exclude: Any = None,
+        boost: Any = None,
+        unknown_users: Literal["raise", "popular"] = "raise",
+    ) -> Recommendations:
+        """The k best items for every training user, for some of them, or for any histories.
+
+        Filters and boosts combine, and apply before the cut at k. Equal scores go to the more
+        popular item, then to the earlier one. Unknown items in a history or filter are skipped.
+
+        Parameters
+        ----------
+        users : list of ids, optional
+            Training users.
+        histories : lists, matrix or table, optional
+            Per user, a list of item ids or a dict of their values; or a matrix with its columns
+            in the order of `items_`; or a table like the one given to `fit`, whose users come
+            back sorted.
+        k : int
+            Items per user.
+        exclude_seen : bool
+            Leave out each history's own items.
+        allow, deny : list of ids, optional
+            The only items that anyone may get, and items that nobody may get.
+        candidates, exclude : lists, matrix or table, optional
+            The same for each user, in the forms of `histories`. A table is matched by user id.
+        boost : dict, pandas Series or array, optional
+            A multiplier of each item's score: by id, or one per item in the order of `items_`.
+        unknown_users : {"raise", "popular"}
+            With "popular", an unknown user has an empty history and gets the most popular items.
+
+        Examples
+        --------
+        >>> model = EASE(regularization=1).fit([[1, 1, 0], [1, 0, 1], [1, 1, 1], [1, 0, 0]])
+        >>> model.recommend(users=[0, 3], k=2, deny=[1]).items.tolist()
+        [[2, -1], [2, -1]]
+        """
+        state, k = self._state(), positive_int("k", k)
+        rows, ids = _request.histories(state, users, histories, unknown_users)
+        if candidates is not None:
+            candidates = _request.per_user_filter(state, candidates, "candidates", ids, rows.n_rows)
+        if exclude is not None:
+            exclude = _request.per_user_filter(state, exclude, "exclude", ids, rows.n_rows)
+        positions, scores = _ranking.rank(
+            state.weights,
+            rows,
+            k,
+            _request.tie_order(state, allow, deny),
+            _threads.resolve(self.n_threads),
+            exclude_seen,
+            candidates,
+            exclude,
+            None if boost is None else _request.multipliers(state, boost),
+        )
+        return Recommendations(ids, positions, scores, state.items.ids)
+
+    def predict(self, histories: Any, out: Array | None = None) -> Array:
+        """Every item's score for each history, seen items included, in the order of `items_`.
+
+        Parameters
+        ----------
+        histories : lists, matrix or table
+            As for `recommend`.
+        out : float array of shape (n_histories, n_items), optional
+            Filled and returned. In C order and of type `dtype_`, it is written with no copy.
+        """
+        state = self._state()
+        rows, _ = _interactions.per_user(histories, state.items, state.columns, "histories")
+        return _ranking.predict(state.weights, rows, out, _threads.resolve(self.n_threads))
+
+    def similar_items(
+        self,
+        items: Any = None,
+        k: int = 10,
+        *,
+        allow: Any = None,
+        deny: Any = None,
+        boost: Any = None,
+    ) -> Recommendations:
+        """For each of `items` (by default, all), the k others to which it gives the most weight.
+
+        The result's tables have the columns item, similar_item, rank and score. `allow`, `deny`
+        and `boost` are as for `recommend`.
+        """
+        state, k = self._state(), positive_int("k", k)
+        if items is None:
+            asked = np.arange(len(state.items), dtype=np.int32)
+        else:
+            asked = state.items.require(as_list(items, "items"), "items")
+        ranked = _ranking.rank(
+            state.weights,
+            Rows(np.arange(len(asked) + 1, dtype=np.int64), asked, None, len(state.items)),
+            k,
+            _request.tie_order(state, allow, deny),
+            _threads.resolve(self.n_threads),
+            boost=None if boost is None else _request.multipliers(state, boost),
+        )
+        ids = state.items.ids
+        return Recommendations(ids[asked], *ranked, ids, ("item", "similar_item"))
+
+    def explain(self, history: Any, item: Id) -> dict[Id, float]:
+        """Each history item's share of the score of `item`, largest first. They sum to the score.
+
+        Parameters
+        ----------
+        history : list of ids, dict of their values, or a matrix or table of one user
+        item : id
+
+        Examples
+        --------
+        >>> model = EASE(regularization=1).fit([[1, 1, 0], [1, 0, 1], [1, 1, 1], [1, 0, 0]])
+        >>> {item: round(share, 3) for item, share in model.explain([0, 1], 2).items()}
+        {0: 0.364, 1: 0.091}
+        """
+        state = self._state()
+        target = state.items.require([item], "item")[0]
+        row = _request.one_history(state, history)
+        shares = state.weights.column(target)[row.indices] + 0.0
+        if row.values is not None:
+            shares = shares * row.values
+        order = np.argsort(-shares, kind="stable")
+        ids = state.items.ids[row.indices[order]]
+        return dict(zip(ids.tolist(), shares[order].tolist(), strict=True))
+
+    def weights(self) -> Array:
+        """B as a new array, in the order of `items_`. Row i is what item i says of the others."""
+        weights = self._state().weights
+        n = weights.n_items
+        _memory.require(
+            weights.dtype.itemsize * n**2,
+            f"An array of {n:,} x {n:,} weights",
+            "Use similar_items or explain",
+        )
+        return weights.to_array(np.empty((n, n), weights.dtype))
+
+    @property
+    def items_(self) -> Array:
+        """The item ids: a matrix's column numbers, or a table's ids, sorted."""
+        return self._state().items.ids
+
+    @property
+    def users_(self) -> Array | None:
+        """The user ids, as for `items_`; None if the model has no users."""
+        users = self._state().users
+        return None if users is None else users.ids
+
+    @property
+    def precision_diagonal_(self) -> Array:
+        """diag(P). 1 / P_jj is the variance of item j given all the others."""
+        return np.array(self._state().weights.diagonal)
+
+    @property
+    def dtype_(self) -> np.dtype[Any]:
+        """The type of the weights and scores: float32, unless accuracy needed float64."""
+        return self._state().weights.dtype
+
+    def save(self, path: str | os.PathLike[str], *, include_users: bool = True) -> None:
+        """Write the model to one .npz file, which is replaced whole or not at all.
+
+        The file holds every training user's id and history, unless `include_users` is false.
+        """
+        _archive.write(path, self._state().to_arrays(include_users))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], *, mmap: bool = False) -> Self:
+        """Open a saved model, running no code from the file.
+
+        With `mmap`, the weights are served from the file and shared between processes, and their
+        checksum is not verified.
+        """
+        try:
+            state = State.from_arrays(_archive.read(path, _state.MAPPED if mmap else ()))
+            model = cls(**state.parameters)
+        except (
+            zipfile.BadZipFile,
+            EOFError,
+            KeyError,
+            RuntimeError,
+            TypeError,
+            ValueError,
+        ) as error:
+            raise ValueError(f"{path} is not an intact ease-native model: {error}") from error
+        model._fitted = state
+        return model
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._fitted is not None
+
+    def _settings(self) -> tuple[float, int]:
+        regularization = positive_float("regularization", self.regularization)
+        return regularization, _threads.resolve(self.n_threads)
+
+    def _state(self) -> State:
+        state = self._fitted
+        if state is None:
+            raise NotFittedError("this model is not fitted yet; call fit, fit_gram or EASE.load")
+        return state

@@ -1,0 +1,29 @@
+"""Chooses the build of the kernels that this processor runs best."""
+
+import os
+import warnings
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from ease_native import _cpu
+
+instruction_set: str = os.environ.get("EASE_NATIVE_ISA") or _cpu.instruction_sets[-1]
+if instruction_set not in _cpu.instruction_sets:
+    raise ImportError(
+        f"EASE_NATIVE_ISA is {instruction_set!r}, but this processor runs only "
+        f"{', '.join(_cpu.instruction_sets)}"
+    )
+if not _cpu.has_openmp:
+    warnings.warn(
+        "ease-native was compiled without OpenMP, so it uses one core. Install OpenMP "
+        "(libomp on macOS) and reinstall ease-native.",
+        RuntimeWarning,
+        stacklevel=2,
+    )
+
+if TYPE_CHECKING:
+    from ease_native import _kernels_baseline as kernels
+else:
+    kernels = import_module(f"ease_native._kernels_{instruction_set}")
+
+__all__ = ["instruction_set", "kernels"]

@@ -1,0 +1,114 @@
+"""Filters, boosts and the cut at k, for every form of the weights."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ease_native import _memory, _native
+from ease_native._progress import Progress, spans
+from ease_native._rows import Array, Rows
+from ease_native._weights import BLOCK, DenseWeights, threads_for
+
+# Heap entries held at once. More users than that are ranked block by block.
+HEAP_ENTRIES = 2**22
+
+
+class TieOrder(NamedTuple):
+    """The items that may be recommended, in the order that settles equal scores."""
+
+    items: Array
+    places: Array  # of each item in `items`, or -1
+
+    @classmethod
+    def of(cls, items: Array, n_items: int) -> Self:
+        places = np.full(n_items, -1, np.int32)
+        places[items] = np.arange(len(items))
+        return cls(items.astype(np.int32), places)
+
+    @classmethod
+    def by_popularity(cls, popularity: Array) -> Self:
+        return cls.of(np.argsort(-popularity, kind="stable"), len(popularity))
+
+    def restricted(self, allow: Array | None, deny: Array | None) -> Self:
+        """Keep the positions in `allow` that are not in `deny`. Both may hold -1."""
+        kept = np.full(len(self.places) + 1, allow is None)
+        if allow is not None:
+            kept[allow] = True
+        if deny is not None:
+            kept[deny] = False
+        return self.of(self.items[kept[self.items]], len(self.places))
+
+
+def rank(
+    weights: DenseWeights,
+    histories: Rows,
+    k: int,
+    order: TieOrder,
+    n_threads: int,
+    exclude_seen: bool = True,
+    candidates: Rows | None = None,
+    excluded: Rows | None = None,
+    boost: Array | None = None,
+) -> tuple[Array, Array]:
+    """Each history's k best positions and their scores, padded with -1 and -inf."""
+    n_users, n_items = histories.n_rows, weights.n_items
+    depth = max(1, min(k, len(order.items)))
+    block = max(1024, HEAP_ENTRIES // depth)
+    _memory.require(
+        (13 + weights.dtype.itemsize) * n_users * k + 16 * depth * min(block, n_users),
+        "Ranking that many users to that depth",
+        "Lower k, pass fewer users at a time",
+    )
+    positions = np.empty((n_users, k), np.int32)
+    scores = np.empty((n_users, k), weights.dtype)
+    with Progress("Ranking", n_users * n_items) as progress:
+        for users in spans(n_users, block):
+            part = histories.span(users)
+            selection = _native.kernels.Selection(
+                part.n_rows,
+                depth,
+                order.places,
+                part if exclude_seen else None,
+                excluded and excluded.span(users),
+            )
+            if candidates is None:
+                weights.select(part, order.items, boost, selection, n_threads, progress.advance)
+            else:
+                pairs = candidates.span(users)
+                values = weights.score_pairs(part, pairs, n_threads)
+                if boost is not None:
+                    values *= boost[pairs.indices]
+                threads = threads_for(256 * len(values), n_threads)
+                selection.offer_pairs(pairs._replace(values=values), threads)
+                progress.advance(part.n_rows * n_items)
+            threads = threads_for(256 * part.n_rows * depth, n_threads)
+            if not selection.drain(order.items, positions[users], scores[users], threads):
+                raise ValueError(
+                    f"a score is NaN or too large for {weights.dtype}: the weights, the histories "
+                    "and the boosts must be finite numbers of a sane size"
+                )
+    return positions, scores
+
+
+def predict(weights: DenseWeights, histories: Rows, out: Array | None, n_threads: int) -> Array:
+    shape = histories.n_rows, weights.n_items
+    if out is None:
+        _memory.require(
+            weights.dtype.itemsize * shape[0] * shape[1],
+            f"An array of {shape[0]:,} x {shape[1]:,} scores",
+            "Use recommend, pass fewer histories at a time",
+        )
+        out = np.empty(shape, weights.dtype)
+    elif not isinstance(out, np.ndarray) or out.shape != shape or out.dtype.kind != "f":
+        found = f"{out.dtype} of shape {out.shape}" if isinstance(out, np.ndarray) else type(out)
+        raise ValueError(f"out must be a NumPy array of floats of shape {shape}, not {found}")
+    elif not out.flags.writeable:
+        raise ValueError("out is read-only")
+    direct = out.dtype == weights.dtype and out.flags.c_contiguous and out.flags.aligned
+    with Progress("Scoring", out.size) as progress:
+        for users in spans(shape[0], (64 if direct else 2) * BLOCK / shape[1]):
+            scores = out[users] if direct else np.empty(out[users].shape, weights.dtype)
+            weights.score(histories.span(users), scores, n_threads, progress.advance)
+            if not direct:
+                out[users] = scores
+    return out

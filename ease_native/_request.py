@@ -1,0 +1,98 @@
+"""Turns the arguments of a query, which speak of ids, into positions in a fitted model."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ease_native import _interactions, _tables
+from ease_native._ids import as_list
+from ease_native._ranking import TieOrder
+from ease_native._rows import Array, Rows
+from ease_native._state import State
+
+
+def histories(
+    state: State, users: Any, given: Any, unknown_users: str
+) -> tuple[Rows, Array | None]:
+    """The histories to score, and their users' ids if they have any."""
+    if unknown_users not in ("raise", "popular"):
+        raise ValueError(f"unknown_users must be 'raise' or 'popular', not {unknown_users!r}")
+    if given is not None:
+        if users is not None:
+            raise ValueError("pass users= or histories=, not both")
+        rows, named = _interactions.per_user(given, state.items, state.columns, "histories")
+        return rows, None if named is None else named.ids
+    if state.users is None or state.histories is None:
+        raise ValueError(
+            "this model has no users, as it came from fit_gram or was saved with "
+            "include_users=False; pass histories="
+        )
+    if users is None:
+        return state.histories, state.users.ids
+    users = as_list(users, "users")
+    if unknown_users == "raise":
+        remedy = "; pass histories= for new users, or unknown_users='popular'"
+        positions = state.users.require(users, "users", remedy)
+        return state.histories.take(positions), state.users.ids.take(positions)
+    return state.histories.take(state.users.find(users, "users")), state.users.like(users, "users")
+
+
+def per_user_filter(state: State, data: Any, name: str, users: Array | None, n_users: int) -> Rows:
+    """A table is matched to the users by id; lists and matrices go row by row."""
+    columns = state.columns._replace(value=None)
+    rows, named = _interactions.per_user(data, state.items, columns, name)
+    if named is not None:
+        wanted = np.arange(n_users) if users is None else users
+        return rows.take(named.find(wanted, f"the query, matched to the users of {name},"))
+    if rows.n_rows != n_users:
+        raise ValueError(f"{name} needs one row per user, {n_users:,}, but has {rows.n_rows:,}")
+    return rows
+
+
+def tie_order(state: State, allow: Any, deny: Any) -> TieOrder:
+    if allow is None and deny is None:
+        return state.order
+    return state.order.restricted(
+        None if allow is None else state.items.find(allow, "allow"),
+        None if deny is None else state.items.find(deny, "deny"),
+    )
+
+
+def multipliers(state: State, boost: Any) -> Array:
+    """One per item. Whatever has `items()`, as a dict and a pandas Series do, is read by id."""
+    n_items = len(state.items)
+    by_id = dict(boost.items()) if hasattr(boost, "items") else None
+    values = np.asarray(boost if by_id is None else list(by_id.values()))
+    if (
+        values.ndim != 1
+        or values.dtype.kind not in "biuf"
+        or (by_id is None and len(values) != n_items)
+    ):
+        raise ValueError(
+            f"boost must map item ids to numbers, or be {n_items:,} numbers in the order of items_, "
+            f"not {type(boost).__name__} of shape {values.shape} and type {values.dtype}"
+        )
+    if (bad := ~(np.isfinite(values) & (values >= 0))).any():
+        item = (state.items.ids.tolist() if by_id is None else list(by_id))[bad.argmax()]
+        raise ValueError(
+            f"boost is {values[bad.argmax()]} for item {item!r}; it must be finite and at least 0"
+        )
+    if by_id is None:
+        return values.astype(np.float64)
+    result = np.ones(n_items + 1)  # unknown items land in the last
+    result[state.items.find(list(by_id), "boost")] = values
+    return result[:-1]
+
+
+def one_history(state: State, history: Any) -> Rows:
+    whole = _tables.is_table(history) or (_interactions.is_matrix(history) and history.ndim == 2)
+    given = (
+        history
+        if whole
+        else [history if isinstance(history, Mapping) else as_list(history, "history")]
+    )
+    row, _ = _interactions.per_user(given, state.items, state.columns, "history")
+    if row.n_rows != 1:
+        raise ValueError(f"history must be one user's, but has {row.n_rows:,} users")
+    return row

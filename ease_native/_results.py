@@ -1,0 +1,99 @@
+"""Ranked items, as arrays and as tables."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ease_native._rows import Array
+
+
+class Recommendations:
+    """The best items for each of n users, best first.
+
+    Attributes
+    ----------
+    users : ndarray of shape (n,)
+        Whom each row is for: an id, or a row number where the histories named nobody.
+        From `similar_items`, the items that were asked about.
+    items : ndarray of shape (n, k)
+        Item ids. A row with fewer than k candidates is padded with -1, or None for text ids.
+    scores : ndarray of shape (n, k)
+        Their scores, padded with -inf.
+    valid : ndarray of shape (n, k)
+        False at the padding.
+    """
+
+    def __init__(
+        self,
+        users: Array | None,
+        positions: Array,
+        scores: Array,
+        item_ids: Array,
+        columns: tuple[str, str] = ("user", "item"),
+    ) -> None:
+        self.scores = scores
+        self._users, self._positions, self._item_ids = users, positions, item_ids
+        self._columns = columns
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def __repr__(self) -> str:
+        return f"Recommendations(items={self.items!r},\nscores={self.scores!r})"
+
+    @cached_property
+    def users(self) -> Array:
+        return np.arange(len(self)) if self._users is None else self._users
+
+    @cached_property
+    def valid(self) -> Array:
+        return self._positions >= 0
+
+    @cached_property
+    def items(self) -> Array:
+        items: Array = self._item_ids.take(self._positions)
+        if len(items) and self._positions[:, -1].min() < 0:
+            if items.dtype == np.uint64:  # has no -1
+                items = items.astype(object)
+            items[~self.valid] = None if self._item_ids.dtype == object else -1
+        return items
+
+    def _table(self, take: Callable[[Array, Array], Any]) -> dict[str, Any]:
+        """The columns. Each id is converted once, then repeated by the table library's `take`."""
+        rows, ranks = np.nonzero(self.valid)
+        ids, positions = self._item_ids, self._positions[self.valid]
+        if len(positions) < len(ids):
+            ids, positions = ids[positions], np.arange(len(positions))
+        return {
+            self._columns[0]: take(self.users, rows),
+            self._columns[1]: take(ids, positions),
+            "rank": ranks + 1,
+            "score": self.scores[self.valid],
+        }
+
+    def to_pandas(self) -> Any:
+        """A pandas DataFrame of user, item, rank (from 1) and score, without the padding."""
+        import pandas as pd
+
+        return pd.DataFrame(self._table(lambda ids, at: pd.Series(ids).array.take(at)), copy=False)
+
+    def to_polars(self) -> Any:
+        """As `to_pandas`, for Polars."""
+        import polars as pl
+
+        def take(ids: Array, at: Array) -> Any:
+            text = ids.dtype == object
+            return (pl.Series(ids.tolist(), dtype=pl.String) if text else pl.Series(ids)).gather(at)
+
+        return pl.DataFrame(self._table(take))
+
+    def to_arrow(self) -> Any:
+        """As `to_pandas`, for Arrow."""
+        import pyarrow as pa
+
+        def take(ids: Array, at: Array) -> Any:
+            return pa.array(ids, pa.large_string() if ids.dtype == object else None).take(at)
+
+        return pa.table(self._table(take))

@@ -1,0 +1,60 @@
+"""The one sparse format that the kernels take."""
+
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from ease_native import _native
+
+Array: TypeAlias = NDArray[Any]
+
+
+class Rows(NamedTuple):
+    """Canonical CSR: each row's columns rise, and no zero is stored.
+
+    SciPy's classes take longer to construct than one recommendation does, and must store
+    the ones of a binary matrix.
+    """
+
+    indptr: Array  # int64
+    indices: Array  # int32
+    values: Array | None  # float64, or None for all ones
+    n_columns: int
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.indptr) - 1
+
+    def is_canonical(self) -> bool:
+        fits = self.values is None or len(self.values) == len(self.indices)
+        return fits and _native.kernels.is_canonical(self.indptr, self.indices, self.n_columns)
+
+    def span(self, rows: slice) -> "Rows":
+        """Consecutive rows, without a copy of their entries."""
+        if rows.stop - rows.start == self.n_rows:
+            return self
+        indptr = self.indptr[rows.start : rows.stop + 1]
+        entries = slice(indptr[0], indptr[-1])
+        values = None if self.values is None else self.values[entries]
+        return Rows(indptr - indptr[0], self.indices[entries], values, self.n_columns)
+
+    def take(self, rows: Array) -> "Rows":
+        """The rows at these int32 positions. Position -1 gives an empty row."""
+        return Rows(*_native.kernels.take_rows(self, rows), self.n_columns)
+
+    def column_counts(self) -> Array:
+        return _native.kernels.count_columns(self.indices, self.n_columns)
+
+    def transpose(self) -> "Rows":
+        indptr = np.concatenate([[0], np.cumsum(self.column_counts())])
+        indices = np.empty(len(self.indices), np.int32)
+        values = None if self.values is None else np.empty(len(self.indices))
+        _native.kernels.transpose(self, indptr.copy(), indices, values)
+        return Rows(indptr, indices, values, self.n_rows)
+
+    def to_scipy(self, dtype: Any = np.float64) -> Any:
+        values = np.ones(len(self.indices), dtype) if self.values is None else self.values
+        shape = self.n_rows, self.n_columns
+        return sp.csr_array((values, self.indices, self.indptr), shape=shape, dtype=dtype)

@@ -1,0 +1,114 @@
+# The Gram matrix, straight from CSR, and the passes over a symmetric matrix.
+
+# Counts stay exact in 32-bit integers; any other sum is taken in float64.
+ctypedef fused tally:
+    uint32_t
+    double
+
+cdef enum:
+    TILE = 64
+    N_PROBES = 8
+
+
+cdef inline void gram_row(
+    const csr* x, const csr* xt, size i, tally* sums, real* out
+) noexcept nogil:
+    """out[j] = the sum over the users u of item i of xt[i, u] * x[u, j], for j <= i."""
+    cdef size q, p, j, end, last = xt.indptr[i + 1]
+    cdef const int32_t* items = x.indices
+    cdef const int32_t* ahead
+    cdef double weight
+    for q in range(xt.indptr[i], last):
+        if q + 8 < last:
+            prefetch(x.indptr + xt.indices[q + 8])
+            ahead = items + x.indptr[xt.indices[q + 4]]
+            prefetch(ahead)
+            prefetch(ahead + 16)
+            prefetch(ahead + 32)
+        p, end = x.indptr[xt.indices[q]], x.indptr[xt.indices[q] + 1]
+        if tally is double:
+            weight = value_at(xt, q)
+            while p < end and items[p] <= i:
+                sums[items[p]] += weight * value_at(x, p)
+                p += 1
+        else:
+            while p + 4 <= end and items[p + 3] <= i:
+                for j in range(4):
+                    sums[items[p + j]] += 1
+                p += 4
+            while p < end and items[p] <= i:
+                sums[items[p]] += 1
+                p += 1
+    for j in range(i + 1):
+        out[j] = <real>sums[j]
+        sums[j] = 0
+
+
+def gram_rows(rows, columns, real[:, ::1] out, size start, size stop, int n_threads):
+    """Write rows start:stop of the lower triangle of columns @ rows."""
+    cdef csr x = borrow(rows), xt = borrow(columns)
+    cdef double[:, ::1] sums = np.zeros((n_threads, stop + 16))
+    cdef size i
+    for i in prange(start, stop, nogil=True, schedule="dynamic", num_threads=n_threads):
+        if x.values or xt.values:
+            gram_row(&x, &xt, i, &sums[threadid(), 0], &out[i, 0])
+        else:
+            gram_row(&x, &xt, i, <uint32_t*>&sums[threadid(), 0], &out[i, 0])
+
+
+def mirror(real[:, ::1] a, size start, size stop, int n_threads):
+    """Copy rows start:stop of the lower triangle to the upper one, tile by tile."""
+    cdef size left, top, i, j
+    for left in prange(0, stop, TILE, nogil=True, schedule="dynamic", num_threads=n_threads):
+        top = max(start, left)
+        while top < stop:
+            for j in range(left, min(left + TILE, stop)):
+                for i in range(max(top, j + 1), min(top + TILE, stop)):
+                    a[j, i] = a[i, j]
+            top = top + TILE
+
+
+def dense_times(const real[:, ::1] a, const double[:, ::1] z, double[:, ::1] out, int n_threads):
+    """out = a @ z in float64, for z with N_PROBES columns."""
+    cdef size top
+    for top in prange(0, a.shape[0], 4, nogil=True, schedule="static", num_threads=n_threads):
+        four_rows_times(&a[top, 0], min(4, a.shape[0] - top), a.shape[1], &z[0, 0], &out[top, 0])
+
+
+cdef void four_rows_times(
+    const real* a, size n_rows, size n, const double* z, double* out
+) noexcept nogil:
+    cdef double sums[4][N_PROBES]
+    cdef size r, j, c
+    memset(sums, 0, sizeof(sums))
+    for j in range(n):
+        for r in range(4):
+            for c in range(N_PROBES):
+                sums[r][c] += a[min(r, n_rows - 1) * n + j] * z[j * N_PROBES + c]
+    memcpy(out, sums, n_rows * sizeof(sums[0]))
+
+
+def gram_times(rows, const double[:, ::1] z, int n_threads):
+    """X'X z in float64, for z with N_PROBES columns."""
+    cdef csr x = borrow(rows)
+    result = np.zeros((n_threads, z.shape[0], N_PROBES))
+    cdef double[:, :, ::1] out = result
+    cdef size u
+    for u in prange(x.n_rows, nogil=True, schedule="static", chunksize=64, num_threads=n_threads):
+        add_user(&x, u, &z[0, 0], &out[threadid(), 0, 0])
+    return result.sum(axis=0)
+
+
+cdef inline void add_user(const csr* x, size u, const double* z, double* out) noexcept nogil:
+    cdef double dot[N_PROBES]
+    cdef double value
+    cdef size p, c, at
+    memset(dot, 0, sizeof(dot))
+    for p in range(x.indptr[u], x.indptr[u + 1]):
+        value, at = value_at(x, p), <size>x.indices[p] * N_PROBES
+        for c in range(N_PROBES):
+            dot[c] += value * z[at + c]
+    for p in range(x.indptr[u], x.indptr[u + 1]):
+        value, at = value_at(x, p), <size>x.indices[p] * N_PROBES
+        for c in range(N_PROBES):
+            out[at + c] += value * dot[c]

@@ -1,0 +1,10 @@
+"""The sparse and ranking kernels, built once for each instruction set.
+
+They trust their arguments: ease_native validates every index before it gets here.
+"""
+
+include "common.pxi"
+include "rows.pxi"
+include "gram.pxi"
+include "select.pxi"
+include "score.pxi"

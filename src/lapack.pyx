@@ -1,0 +1,203 @@
+"""The inverse of a symmetric matrix, in place, through SciPy's BLAS and LAPACK.
+
+Callers fill the lower triangle in C order. To Fortran that is the upper triangle, and the
+routines below speak Fortran: A = U'U, then V = inv(U), then inv(A) = V V'.
+
+Each step recurses down to small LAPACK calls, because threaded OpenBLAS crashes in potrf and
+syrk on large matrices, and so that nearly all flops are gemm's. Between calls the GIL is taken
+to report progress and to let Ctrl-C through.
+"""
+
+from cpython.exc cimport PyErr_CheckSignals
+from scipy.linalg cimport cython_blas as blas, cython_lapack as lapack
+
+ctypedef fused real:
+    float
+    double
+
+cdef char N = b"N", T = b"T", LEFT = b"L", RIGHT = b"R"  # T transposes an operand, N does not
+
+
+class NotDefinite(ArithmeticError):
+    """The factorisation met a pivot of the wrong sign."""
+
+
+cdef inline real* at(real* a, int ld, int row, int column) noexcept nogil:
+    return a + row + <Py_ssize_t>column * ld
+
+
+cdef inline int half(int n) noexcept nogil:
+    """About n / 2, in whole vectors where n allows."""
+    return (n // 2 + 15) // 16 * 16 if n > 64 else n // 2
+
+
+cdef class Job:
+    """Sizes of the pieces, and where to report the flops done."""
+
+    cdef int leaf
+    cdef double strip, unreported
+    cdef object report
+
+    def __init__(self, report, int leaf, double strip):
+        self.report, self.leaf, self.strip = report, leaf, strip
+
+    cdef int done(self, double flops) except -1 nogil:
+        self.unreported += flops
+        if self.unreported >= self.strip / 8:
+            with gil:
+                PyErr_CheckSignals()
+                self.report(self.unreported)
+            self.unreported = 0
+        return 0
+
+
+cdef int gemm(
+    Job job, char ta, char tb, int m, int n, int k, real alpha,
+    real* a, int lda, real* b, int ldb, real* c, int ldc,
+) except -1 nogil:
+    """C += alpha op(A) op(B), cut along its longest side until each call is one strip."""
+    cdef real one = 1
+    cdef int h = half(max(m, n, k))
+    cdef double flops = 2.0 * m * n * k
+    if flops <= job.strip:
+        if real is float:
+            blas.sgemm(&ta, &tb, &m, &n, &k, &alpha, a, &lda, b, &ldb, &one, c, &ldc)
+        else:
+            blas.dgemm(&ta, &tb, &m, &n, &k, &alpha, a, &lda, b, &ldb, &one, c, &ldc)
+        return job.done(flops)
+    if k >= m and k >= n:
+        gemm(job, ta, tb, m, n, h, alpha, a, lda, b, ldb, c, ldc)
+        a = at(a, lda, 0, h) if ta == N else a + h
+        b = b + h if tb == N else at(b, ldb, 0, h)
+        return gemm(job, ta, tb, m, n, k - h, alpha, a, lda, b, ldb, c, ldc)
+    if m >= n:
+        gemm(job, ta, tb, h, n, k, alpha, a, lda, b, ldb, c, ldc)
+        a = a + h if ta == N else at(a, lda, 0, h)
+        return gemm(job, ta, tb, m - h, n, k, alpha, a, lda, b, ldb, c + h, ldc)
+    gemm(job, ta, tb, m, h, k, alpha, a, lda, b, ldb, c, ldc)
+    b = at(b, ldb, 0, h) if tb == N else b + h
+    return gemm(job, ta, tb, m, n - h, k, alpha, a, lda, b, ldb, at(c, ldc, 0, h), ldc)
+
+
+cdef int syrk(
+    Job job, char trans, int n, int k, real alpha, real* a, int lda, real* c, int ldc
+) except -1 nogil:
+    """C += alpha A A' for trans N, or alpha A'A for trans T."""
+    cdef real one = 1
+    cdef int h = half(n)
+    cdef char other = T if trans == N else N
+    cdef real* rest = a + h if trans == N else at(a, lda, 0, h)
+    if n <= 4 * job.leaf:
+        if real is float:
+            blas.ssyrk("U", &trans, &n, &k, &alpha, a, &lda, &one, c, &ldc)
+        else:
+            blas.dsyrk("U", &trans, &n, &k, &alpha, a, &lda, &one, c, &ldc)
+        return job.done(1.0 * n * n * k)
+    syrk(job, trans, h, k, alpha, a, lda, c, ldc)
+    gemm(job, trans, other, h, n - h, k, alpha, a, lda, rest, lda, at(c, ldc, 0, h), ldc)
+    return syrk(job, trans, n - h, k, alpha, rest, lda, at(c, ldc, h, h), ldc)
+
+
+cdef int trsm(Job job, int m, int n, real* u, real* b, int ld) except -1 nogil:
+    """B = inv(U') B, with B m x n."""
+    cdef real one = 1
+    cdef int h = half(m)
+    if m <= job.leaf:
+        if real is float:
+            blas.strsm("L", "U", "T", "N", &m, &n, &one, u, &ld, b, &ld)
+        else:
+            blas.dtrsm("L", "U", "T", "N", &m, &n, &one, u, &ld, b, &ld)
+        return job.done(1.0 * m * m * n)
+    trsm(job, h, n, u, b, ld)
+    gemm(job, T, N, m - h, n, h, -one, at(u, ld, 0, h), ld, b, ld, b + h, ld)
+    return trsm(job, m - h, n, at(u, ld, h, h), b + h, ld)
+
+
+cdef int trmm(
+    Job job, char side, char trans, int m, int n, real alpha, real* u, real* b, int ld
+) except -1 nogil:
+    """B = alpha U B (side L, trans N) or alpha B op(U) (side R), with B m x n."""
+    cdef int order = m if side == LEFT else n, h = half(order)
+    cdef real* u12 = at(u, ld, 0, h)
+    cdef real* u22 = at(u, ld, h, h)
+    if order <= 4 * job.leaf:
+        if real is float:
+            blas.strmm(&side, "U", &trans, "N", &m, &n, &alpha, u, &ld, b, &ld)
+        else:
+            blas.dtrmm(&side, "U", &trans, "N", &m, &n, &alpha, u, &ld, b, &ld)
+        return job.done(1.0 * m * n * order)
+    if side == LEFT:
+        trmm(job, side, trans, h, n, alpha, u, b, ld)
+        gemm(job, N, N, h, n, m - h, alpha, u12, ld, b + h, ld, b, ld)
+        return trmm(job, side, trans, m - h, n, alpha, u22, b + h, ld)
+    if trans == T:
+        trmm(job, side, trans, m, h, alpha, u, b, ld)
+        gemm(job, N, T, m, h, n - h, alpha, at(b, ld, 0, h), ld, u12, ld, b, ld)
+        return trmm(job, side, trans, m, n - h, alpha, u22, at(b, ld, 0, h), ld)
+    trmm(job, side, trans, m, n - h, alpha, u22, at(b, ld, 0, h), ld)
+    gemm(job, N, N, m, n - h, h, alpha, b, ld, u12, ld, at(b, ld, 0, h), ld)
+    return trmm(job, side, trans, m, h, alpha, u, b, ld)
+
+
+cdef int potrf(Job job, int n, real* a, int ld) except -1 nogil:
+    """A = U'U"""
+    cdef int h = half(n), info
+    if n <= job.leaf:
+        if real is float:
+            lapack.spotrf("U", &n, a, &ld, &info)
+        else:
+            lapack.dpotrf("U", &n, a, &ld, &info)
+        if info:
+            with gil:
+                raise NotDefinite
+        return job.done(n / 3.0 * n * n)
+    potrf(job, h, a, ld)
+    trsm(job, h, n - h, a, at(a, ld, 0, h), ld)
+    syrk(job, T, n - h, h, <real>-1, at(a, ld, 0, h), ld, at(a, ld, h, h), ld)
+    return potrf(job, n - h, at(a, ld, h, h), ld)
+
+
+cdef int trtri(Job job, int n, real* u, int ld) except -1 nogil:
+    """V = inv(U), with V12 = -V11 U12 V22."""
+    cdef int h = half(n), info
+    if n <= job.leaf:
+        if real is float:
+            lapack.strtri("U", "N", &n, u, &ld, &info)
+        else:
+            lapack.dtrtri("U", "N", &n, u, &ld, &info)
+        return job.done(n / 3.0 * n * n)
+    trtri(job, h, u, ld)
+    trtri(job, n - h, at(u, ld, h, h), ld)
+    trmm(job, LEFT, N, h, n - h, <real>-1, u, at(u, ld, 0, h), ld)
+    return trmm(job, RIGHT, N, h, n - h, <real>1, at(u, ld, h, h), at(u, ld, 0, h), ld)
+
+
+cdef int lauum(Job job, int n, real* v, int ld) except -1 nogil:
+    """V V'"""
+    cdef int h = half(n), info
+    if n <= job.leaf:
+        if real is float:
+            lapack.slauum("U", &n, v, &ld, &info)
+        else:
+            lapack.dlauum("U", &n, v, &ld, &info)
+        return job.done(n / 3.0 * n * n)
+    lauum(job, h, v, ld)
+    syrk(job, N, h, n - h, <real>1, at(v, ld, 0, h), ld, v, ld)
+    trmm(job, RIGHT, T, h, n - h, <real>1, at(v, ld, h, h), at(v, ld, 0, h), ld)
+    return lauum(job, n - h, at(v, ld, h, h), ld)
+
+
+def invert(real[:, ::1] a, Job job):
+    """Replace the lower triangle with that of the inverse, in n³ flops."""
+    cdef int n = a.shape[0]
+    with nogil:
+        potrf(job, n, &a[0, 0], n)
+        trtri(job, n, &a[0, 0], n)
+        lauum(job, n, &a[0, 0], n)
+
+
+def add_gram(const real[:, ::1] x, real[:, ::1] out, Job job):
+    """Add x'x to the lower triangle of out."""
+    cdef int n = out.shape[0]
+    with nogil:
+        syrk(job, N, n, x.shape[0], <real>1, <real*>&x[0, 0], n, &out[0, 0], n)

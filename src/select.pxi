@@ -1,0 +1,124 @@
+# Filters and top-k. Every way of scoring ends in `offer`.
+
+# `place` is the item's position in the tie order: of two equal scores, the lower place wins.
+ctypedef struct entry:
+    double score
+    int64_t place
+
+ctypedef struct heaps:
+    entry* entries         # k per user, the worst at the root
+    double* bars           # each root's score, side by side for the scoring loops
+    size k
+    const int32_t* places  # per item; negative for an item that nobody may get
+    csr seen
+    csr excluded
+    bint not_finite
+
+
+cdef inline bint worse(entry a, entry b) noexcept nogil:
+    return (a.score < b.score) | ((a.score == b.score) & (a.place > b.place))
+
+
+cdef inline void replace_root(entry* heap, size k, entry new) noexcept nogil:
+    cdef size at = 0, child = 1
+    while child < k:
+        if child + 1 < k:
+            child += worse(heap[child + 1], heap[child])
+        if not worse(heap[child], new):
+            break
+        heap[at] = heap[child]
+        at, child = child, 2 * child + 1
+    heap[at] = new
+
+
+cdef inline bint contains(const csr* m, size u, size item) noexcept nogil:
+    if not m.indptr:
+        return False
+    cdef const int32_t* first = m.indices + m.indptr[u]
+    cdef size half, count = m.indptr[u + 1] - m.indptr[u]
+    while count > 1:
+        half = count >> 1
+        first += half * (first[half] <= item)
+        count -= half
+    return count and first[0] == item
+
+
+cdef inline void offer(heaps* h, size u, size item, double score) noexcept nogil:
+    cdef entry* heap = h.entries + u * h.k
+    cdef entry new = entry(score, h.places[item])
+    if new.place < 0 or worse(new, heap[0]):
+        return
+    if contains(&h.seen, u, item) or contains(&h.excluded, u, item):
+        return
+    if not score < INFINITY:
+        h.not_finite = True
+        return
+    replace_root(heap, h.k, new)
+    h.bars[u] = heap[0].score
+
+
+cdef void offer_row(heaps* h, size u, const real* scores, size n_items) noexcept nogil:
+    cdef size width = panel_width(scores), j = 0
+    cdef uint64_t hits
+    cdef double bar
+    while j + width <= n_items:
+        # These items come in no useful order, so a score at the bar may still win its tie.
+        bar = h.bars[u]
+        hits = above(scores + j, bar - fabs(bar) * 1e-6 - 1e-37)
+        while hits:
+            offer(h, u, j + lowest_bit(hits), scores[j + lowest_bit(hits)])
+            hits &= hits - 1
+        j += width
+    for j in range(j, n_items):
+        offer(h, u, j, scores[j])
+
+
+cdef class Selection:
+    """Each user's k best items so far, less that user's rows of `seen` and `excluded`."""
+
+    cdef heaps h
+    cdef size n_users
+    cdef object owners
+
+    def __init__(self, size n_users, size k, const int32_t[::1] places, seen, excluded):
+        cdef double[::1] memory = np.empty(n_users * (2 * k + 1))
+        cdef size p
+        self.owners = memory, places, seen, excluded
+        self.n_users = n_users
+        self.h = heaps(
+            <entry*>&memory[n_users], &memory[0], k, &places[0], borrow(seen), borrow(excluded), 0
+        )
+        for p in range(n_users):
+            self.h.bars[p] = -INFINITY
+        for p in range(n_users * k):
+            self.h.entries[p] = entry(-INFINITY, -1)
+
+    def offer_scores(self, const real[:, ::1] scores, size first_user, int n_threads):
+        """Offer every item to a run of users, from a row of scores each."""
+        cdef size u
+        for u in prange(scores.shape[0], nogil=True, schedule="dynamic", num_threads=n_threads):
+            offer_row(&self.h, first_user + u, &scores[u, 0], scores.shape[1])
+
+    def offer_pairs(self, scores, int n_threads):
+        """Offer only the entries of a sparse users x items matrix of scores."""
+        cdef csr m = borrow(scores)
+        cdef size u, p
+        for u in prange(m.n_rows, nogil=True, schedule="guided", num_threads=n_threads):
+            for p in range(m.indptr[u], m.indptr[u + 1]):
+                offer(&self.h, u, m.indices[p], m.values[p])
+
+    def drain(
+        self, const int32_t[::1] order, int32_t[:, ::1] items, real[:, ::1] scores, int n_threads
+    ):
+        """Write the items, best first and padded. False if a score was NaN or infinite."""
+        cdef size u, r, k = self.h.k
+        cdef entry* heap
+        for u in prange(self.n_users, nogil=True, schedule="static", num_threads=n_threads):
+            heap = self.h.entries + u * k
+            for r in range(k, items.shape[1]):
+                items[u, r], scores[u, r] = -1, -INFINITY
+            for r in range(k - 1, -1, -1):
+                items[u, r] = order[heap[0].place] if heap[0].place >= 0 else -1
+                scores[u, r] = <real>(heap[0].score + 0.0)  # no negative zeros
+                replace_root(heap, r, heap[r])
+        return not self.h.not_finite

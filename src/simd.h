@@ -1,0 +1,141 @@
+/* The innermost loops, on explicit vector types: compilers do not vectorise them reliably.
+   The file includes itself to define each function for float (_f) and for double (_d). */
+#ifndef REAL
+
+#include <stddef.h>
+#include <stdint.h>
+
+#if defined(__AVX512F__)
+#define VECTOR_BYTES 64
+#elif defined(__AVX2__)
+#define VECTOR_BYTES 32
+#else
+#define VECTOR_BYTES 16
+#endif
+
+/* One row of a packed panel. Its sums must fit in the vector registers. */
+#ifndef PANEL_BYTES
+#define PANEL_BYTES (VECTOR_BYTES == 16 ? 128 : 256)
+#endif
+
+#if defined(__GNUC__) && !defined(EASE_NATIVE_NO_VECTORS)
+#define HAS_VECTORS
+#define UNROLL _Pragma("GCC unroll 16")
+#define INLINE static inline __attribute__((always_inline))
+#define prefetch(address) __builtin_prefetch(address)
+#define lowest_bit(mask) __builtin_ctzll(mask)
+#ifdef __SSE2__
+#include <immintrin.h>
+#endif
+#else
+#define UNROLL
+#define INLINE static inline
+#define prefetch(address) ((void)0)
+INLINE int lowest_bit(uint64_t mask) {
+    int bit = 0;
+    while (!(mask >> bit & 1)) bit++;
+    return bit;
+}
+#endif
+
+#define REAL float
+#define NAME(name) name##_f
+#define X86(name) name##_ps
+#define X86_MASK(name) name##_ps_mask
+#include "simd.h"
+
+#define REAL double
+#define NAME(name) name##_d
+#define X86(name) name##_pd
+#define X86_MASK(name) name##_pd_mask
+#include "simd.h"
+
+#else
+
+#define VECTOR NAME(vector)
+#ifdef HAS_VECTORS
+typedef REAL VECTOR __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(REAL)), may_alias));
+#else
+typedef REAL VECTOR;
+#endif
+#define LANES ((int)(sizeof(VECTOR) / sizeof(REAL)))
+#define VECTORS ((int)(PANEL_BYTES / sizeof(VECTOR)))
+
+/* Bit c says that scores[c] is above the bar or NaN, for one panel's width of scores. */
+INLINE uint64_t NAME(above)(const REAL *scores, REAL bar) {
+    uint64_t mask = 0;
+    UNROLL for (int v = 0; v < VECTORS; v++) {
+        const REAL *part = scores + v * LANES;
+        uint64_t bits = 0;
+#if defined(HAS_VECTORS) && defined(__AVX512F__)
+        bits = X86_MASK(_mm512_cmp)(X86(_mm512_loadu)(part), X86(_mm512_set1)(bar), _CMP_NLE_UQ);
+#elif defined(HAS_VECTORS) && defined(__AVX2__)
+        bits = X86(_mm256_movemask)(
+            X86(_mm256_cmp)(X86(_mm256_loadu)(part), X86(_mm256_set1)(bar), _CMP_NLE_UQ));
+#elif defined(HAS_VECTORS) && defined(__SSE2__)
+        bits = X86(_mm_movemask)(X86(_mm_cmpnle)(X86(_mm_loadu)(part), X86(_mm_set1)(bar)));
+#else
+        for (int lane = 0; lane < LANES; lane++) bits |= (uint64_t)!(part[lane] <= bar) << lane;
+#endif
+        mask |= bits << v * LANES;
+    }
+    return mask;
+}
+
+/* out = the sum of values[p] * panel[rows[p]], kept in registers. Null values are all 1. */
+INLINE void NAME(sum_panel)(const REAL *panel, const int32_t *rows, const double *values,
+                            ptrdiff_t count, REAL *out) {
+    const VECTOR *base = (const VECTOR *)panel, zero = {0};
+    VECTOR sum[VECTORS];
+    UNROLL for (int v = 0; v < VECTORS; v++) sum[v] = zero;
+    if (values)
+        for (ptrdiff_t p = 0; p < count; p++) {
+            const VECTOR *row = base + (ptrdiff_t)rows[p] * VECTORS;
+            REAL value = (REAL)values[p];
+            UNROLL for (int v = 0; v < VECTORS; v++) sum[v] += value * row[v];
+        }
+    else
+        for (ptrdiff_t p = 0; p < count; p++) {
+            const VECTOR *row = base + (ptrdiff_t)rows[p] * VECTORS;
+            UNROLL for (int v = 0; v < VECTORS; v++) sum[v] += row[v];
+        }
+    UNROLL for (int v = 0; v < VECTORS; v++) ((VECTOR *)out)[v] = sum[v];
+}
+
+/* out[:width] += the sum of `count` scaled rows, read side by side. */
+INLINE void NAME(add_rows)(const REAL *matrix, ptrdiff_t stride, const int32_t *rows,
+                           const double *values, int count, ptrdiff_t width, REAL *out) {
+    const REAL *row[8];
+    REAL value[8];
+    ptrdiff_t j = 0;
+    UNROLL for (int r = 0; r < count; r++) {
+        row[r] = matrix + rows[r] * stride;
+        value[r] = values ? (REAL)values[r] : 1;
+    }
+    for (; j + LANES <= width; j += LANES) {
+        VECTOR sum = *(VECTOR *)(out + j);
+        UNROLL for (int r = 0; r < count; r++) sum += value[r] * *(const VECTOR *)(row[r] + j);
+        *(VECTOR *)(out + j) = sum;
+    }
+    for (; j < width; j++)
+        for (int r = 0; r < count; r++) out[j] += value[r] * row[r][j];
+}
+
+/* As sum_panel, for rows of any width that stream from memory. */
+static void NAME(sum_rows)(const REAL *matrix, ptrdiff_t stride, const int32_t *rows,
+                           const double *values, ptrdiff_t count, ptrdiff_t width, REAL *out) {
+    ptrdiff_t p = 0;
+    for (ptrdiff_t j = 0; j < width; j++) out[j] = 0;
+    UNROLL for (int step = 8; step; step /= 2)
+        for (; p + step <= count; p += step)
+            NAME(add_rows)(matrix, stride, rows + p, values ? values + p : NULL, step, width, out);
+}
+
+#undef VECTORS
+#undef LANES
+#undef VECTOR
+#undef X86_MASK
+#undef X86
+#undef NAME
+#undef REAL
+#endif
