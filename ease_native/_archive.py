@@ -74,6 +74,8 @@ def read(path: str | os.PathLike[str], mapped: Collection[str]) -> dict[str, Arr
         arrays = {}
         with Progress("Loading", total) as progress:
             for name, info in members.items():
+                if info.header_offset < 0 or info.compress_type != zipfile.ZIP_STORED:
+                    raise ValueError(f"{info.filename} is misplaced or compressed")
                 with archive.open(info) as member:
                     shape, dtype = _read_header(member, info)
                     if name in mapped and math.prod(shape):
@@ -102,6 +104,6 @@ def _map(
     file.seek(info.header_offset + LOCAL_HEADER_BYTES - 4)
     name_and_extra = sum(struct.unpack("<HH", file.read(4)))
     offset = file.tell() + name_and_extra + header_bytes
-    if info.compress_type != zipfile.ZIP_STORED or offset % ALIGNMENT:
+    if offset % ALIGNMENT:
         raise ValueError(f"{info.filename} was repacked and cannot be mapped; pass mmap=False")
     return np.asarray(np.memmap(file, dtype, "r", offset, shape))

@@ -33,7 +33,7 @@ def _plain(value: Any, name: str) -> Id | None:
     """One id as exactly an int or a str; None if it is missing."""
     if isinstance(value, str):
         return str.__str__(value)
-    if isinstance(value, int | np.integer) and not isinstance(value, bool):
+    if isinstance(value, int | np.integer) and not isinstance(value, bool | np.timedelta64):
         return int(value)
     if value is None or type(value).__name__ == "NAType":
         return None
@@ -48,7 +48,7 @@ def _plain(value: Any, name: str) -> Id | None:
                 )
             return int(value)
     raise TypeError(
-        f"{name} has the id {value!r} of type {type(value).__name__}, but ids must be "
+        f"{name} has the id {value} of type {type(value).__name__}, but ids must be "
         "whole numbers or text; convert them to text"
     )
 
@@ -100,8 +100,8 @@ class Labels:
             ids = distinct.astype(np.int64)
         else:
             values = distinct.tolist()
-            if set(map(type, values)) - {int, str}:
-                # Iterating keeps float32 ids float32, whose digits run out sooner.
+            if distinct.dtype.kind in "mM" or set(map(type, values)) - {int, str}:
+                # tolist makes integers of nanoseconds and float64 of float32; iterating does not.
                 values = [_plain(i, name) for i in distinct]
                 present = np.flatnonzero([i is not None for i in values])
                 values = [i for i in values if i is not None]

@@ -11,6 +11,8 @@ from ease_native._weights import BLOCK, DenseWeights, threads_for
 
 # Heap entries held at once. More users than that are ranked block by block.
 HEAP_ENTRIES = 2**22
+# Each block packs the weights anew, which takes this many users to pay off.
+MIN_USERS = 1024
 
 
 class TieOrder(NamedTuple):
@@ -39,6 +41,16 @@ class TieOrder(NamedTuple):
         return self.of(self.items[kept[self.items]], len(self.places))
 
 
+def _check_size(values: Array | None, weights: DenseWeights, name: str) -> None:
+    """Leave room in the weights' type for a value times a boost, summed over a history."""
+    if values is not None and len(values):
+        largest = max(values.max(), -values.min())
+        if largest > float(np.finfo(weights.dtype).max) ** 0.4:
+            raise ValueError(
+                f"{name} has a value of size {largest:g}, too large for {weights.dtype}"
+            )
+
+
 def rank(
     weights: DenseWeights,
     histories: Rows,
@@ -52,8 +64,10 @@ def rank(
 ) -> tuple[Array, Array]:
     """Each history's k best positions and their scores, padded with -1 and -inf."""
     n_users, n_items = histories.n_rows, weights.n_items
+    _check_size(histories.values, weights, "a history")
+    _check_size(boost, weights, "boost")
     depth = max(1, min(k, len(order.items)))
-    block = max(1024, HEAP_ENTRIES // depth)
+    block = max(MIN_USERS, HEAP_ENTRIES // depth)
     _memory.require(
         (13 + weights.dtype.itemsize) * n_users * k + 16 * depth * min(block, n_users),
         "Ranking that many users to that depth",
@@ -83,15 +97,13 @@ def rank(
                 progress.advance(part.n_rows * n_items)
             threads = threads_for(256 * part.n_rows * depth, n_threads)
             if not selection.drain(order.items, positions[users], scores[users], threads):
-                raise ValueError(
-                    f"a score is NaN or too large for {weights.dtype}: the weights, the histories "
-                    "and the boosts must be finite numbers of a sane size"
-                )
+                raise ValueError("a score is NaN or infinite: the weights must be finite numbers")
     return positions, scores
 
 
 def predict(weights: DenseWeights, histories: Rows, out: Array | None, n_threads: int) -> Array:
     shape = histories.n_rows, weights.n_items
+    _check_size(histories.values, weights, "a history")
     if out is None:
         _memory.require(
             weights.dtype.itemsize * shape[0] * shape[1],

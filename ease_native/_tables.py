@@ -48,6 +48,8 @@ def factorize(series: Any) -> tuple[Array, Array]:
 
     Each library's own hashing is used: through narwhals, pandas' text took ten times as long.
     """
+    if series.null_count() == len(series):  # such a column may have no type
+        return np.full(len(series), -1), np.empty(0, np.int64)
     native = series.to_native()
     if series.implementation.is_pandas_like():
         codes, distinct = native.factorize()
@@ -55,8 +57,6 @@ def factorize(series: Any) -> tuple[Array, Array]:
     if series.implementation.is_polars():
         distinct = native.drop_nulls().unique()
         codes = np.arange(len(distinct), dtype=np.int32)
-        if not len(distinct):
-            return np.full(len(native), -1), codes
         return native.replace_strict(distinct, codes, default=-1).to_numpy(), distinct.to_numpy()
     if hasattr(native.type, "value_type") and hasattr(native.type, "index_type"):
         native = native.cast(native.type.value_type)  # a dictionary may hold unused values

@@ -1,0 +1,89 @@
+import subprocess
+import sys
+import textwrap
+from importlib import import_module
+
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from hypothesis import HealthCheck, settings
+
+from ease_native import EASE, _cpu, _gram, _native, _ranking, _threads, _weights
+
+pytest.register_assert_rewrite("tests.oracle")
+from tests.oracle import T  # noqa: E402
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=40,
+    # The fixtures only patch settings, so examples may share them.
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(params=["baseline", "avx2", "avx512"])
+def isa(request, monkeypatch):
+    if request.param not in _cpu.instruction_sets:
+        pytest.skip(f"this processor lacks {request.param}")
+    monkeypatch.setattr(_native, "kernels", import_module(f"ease_native._kernels_{request.param}"))
+    return request.param
+
+
+@pytest.fixture(params=["whole", "in pieces"])
+def pieces(request, monkeypatch):
+    """Shrinks every block, strip and leaf, so that small inputs cross all their boundaries."""
+    if request.param == "in pieces":
+        monkeypatch.setattr(_gram, "LEAF", 5)
+        monkeypatch.setattr(_gram, "STEP_FLOPS", 2e4)
+        monkeypatch.setattr(_gram, "BLOCK", 100)
+        monkeypatch.setattr(_weights, "STEP", 1000)
+        monkeypatch.setattr(_weights, "SERIAL", 0)
+        monkeypatch.setattr(_weights, "BLOCK", 500)
+        monkeypatch.setattr(_ranking, "BLOCK", 100)
+        monkeypatch.setattr(_ranking, "HEAP_ENTRIES", 64)
+        monkeypatch.setattr(_ranking, "MIN_USERS", 70)
+
+
+@pytest.fixture
+def many_cores(monkeypatch):
+    monkeypatch.setattr(_threads, "usable_cores", lambda: 64)
+
+
+@pytest.fixture(params=[pd.DataFrame, pl.DataFrame, pa.table], ids=["pandas", "polars", "arrow"])
+def table(request):
+    return request.param
+
+
+@pytest.fixture
+def known():
+    return EASE(regularization=1).fit(T)
+
+
+@pytest.fixture
+def purchases():
+    """T as columns: milk, eggs and flour are its items 0, 1 and 2."""
+    users, items = T.nonzero()
+    return {
+        "customer": [["ann", "bo", "cy", "di"][u] for u in users],
+        "product": [["milk", "eggs", "flour"][i] for i in items],
+    }
+
+
+@pytest.fixture
+def shop(purchases):
+    return EASE(regularization=1).fit(pd.DataFrame(purchases), user="customer", item="product")
+
+
+@pytest.fixture
+def python():
+    """Runs code in a new interpreter."""
+
+    def run(code, **options):
+        command = [sys.executable, "-c", textwrap.dedent(code)]
+        return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
+
+    return run

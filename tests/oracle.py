@@ -1,0 +1,67 @@
+"""The textbook formula in float64, and comparisons with it."""
+
+import numpy as np
+import scipy.sparse as sp
+
+T = np.array([[1, 1, 0], [1, 0, 1], [1, 1, 1], [1, 0, 0]])
+B_OF_T = np.array([[0, 4 / 11, 4 / 11], [1 / 2, 0, 1 / 11], [1 / 2, 1 / 11, 0]])
+
+
+def dense(X):
+    return np.asarray(X.toarray() if sp.issparse(X) else X, np.float64)
+
+
+def textbook(X, regularization):
+    X = dense(X)
+    P = np.linalg.inv(X.T @ X + regularization * np.eye(X.shape[1]))
+    B = -P / np.diag(P)
+    np.fill_diagonal(B, 0)
+    return B
+
+
+def interactions(n_users, n_items, seed=0, kind="binary", density=0.1):
+    """A long-tailed matrix."""
+    rng = np.random.default_rng(seed)
+    chance = np.outer(rng.lognormal(0, 0.8, n_users), rng.lognormal(0, 1.2, n_items))
+    mask = rng.random(chance.shape) < density * chance / chance.mean()
+    mask[0, 0] = True
+    values = {
+        "binary": 1.0,
+        "ratings": rng.integers(1, 6, mask.shape),
+        "signed": rng.normal(size=mask.shape),
+        "plays": np.minimum(np.ceil(rng.lognormal(3, 3, mask.shape)), 300_000),
+    }[kind]
+    return sp.csr_array(mask * values, dtype=np.float64)
+
+
+def assert_weights(B, expected):
+    """The promised tolerance. 1e-12 is the oracle's own noise, for columns that are truly 0."""
+    assert B.shape == expected.shape
+    error = np.abs(B - expected)
+    assert error.max() <= 1e-4 * np.abs(expected).max() + 1e-12
+    assert (error.max(axis=0) <= 1e-3 * np.abs(expected).max(axis=0) + 1e-12).all()
+    assert not B.diagonal().any()
+
+
+def assert_top(top, scores, eligible, tolerance=2e-4):
+    """`top` holds the best eligible items, up to swaps between near-ties, and then padding."""
+    k = top.items.shape[1]
+    for u, (items, valid) in enumerate(zip(top.items, top.valid, strict=True)):
+        best = np.sort(scores[u, eligible[u]])[::-1][:k]
+        count = len(best)
+        assert valid.tolist() == [True] * count + [False] * (k - count)
+        assert (items[count:] == -1).all()
+        assert (top.scores[u, count:] == -np.inf).all()
+        items = items[:count]
+        assert len(set(items)) == count
+        assert eligible[u, items].all()
+        assert (np.diff(top.scores[u, :count]) <= 0).all()
+        slack = tolerance * np.abs(scores[u]).max() + 1e-7 * np.abs(scores).max() + 1e-12
+        assert np.abs(scores[u, items] - best).max(initial=0) <= slack
+        assert np.abs(top.scores[u, :count] - best).max(initial=0) <= slack
+
+
+def assert_same(top, other):
+    np.testing.assert_array_equal(top.users, other.users)
+    np.testing.assert_array_equal(top.items, other.items)
+    np.testing.assert_array_equal(top.scores, other.scores)

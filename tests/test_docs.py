@@ -1,0 +1,38 @@
+"""The demo and the manual's examples."""
+
+import doctest
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = [
+    page
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"))
+    if ">>>" in page.read_text("utf-8")
+]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = page.read_text("utf-8").replace("```", "")
+    test = doctest.DocTestParser().get_doctest(text, {}, page.name, str(page), 0)
+    result = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(test)
+    assert result.attempted
+    assert not result.failed
+
+
+def test_demo():
+    command = [sys.executable, "-m", "ease_native", "demo"]
+    environment = {**os.environ, "COLUMNS": "150", "PYTHONUTF8": "1"}
+    output = subprocess.check_output(command, encoding="utf-8", env=environment)
+    assert "84.51°" in output
+    assert "155,655 baskets x 3,362 items" in output
+    assert "Top 10 for every basket" in output
+    tacos, _, shampoo = output.split("Basket:")[1:]
+    assert "mexican seasoning" in tacos
+    assert "conditioners" in shampoo
