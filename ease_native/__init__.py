@@ -2,7 +2,7 @@
 
 from pkgutil import extend_path
 
-# Python started in a checkout imports this folder, and the compiled modules are in the installed one.
+# Python started in a checkout imports this folder; the compiled modules are in the installed one.
 __path__ = extend_path(__path__, __name__)
 
 from ease_native._errors import NotFittedError, PrecisionError, UnknownIdError

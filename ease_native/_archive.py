@@ -78,7 +78,7 @@ def read(path: str | os.PathLike[str], mapped: Collection[str]) -> dict[str, Arr
                     raise ValueError(f"{info.filename} is misplaced or compressed")
                 with archive.open(info) as member:
                     shape, dtype = _read_header(member, info)
-                    if name in mapped and math.prod(shape):
+                    if name in mapped and all(shape):
                         arrays[name] = _map(file, info, member.tell(), shape, dtype)
                         continue
                     arrays[name] = np.empty(shape, dtype)

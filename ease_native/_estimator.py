@@ -1,11 +1,9 @@
 """scikit-learn's estimator conventions, without depending on it."""
 
 import inspect
-from functools import cache
 from typing import Any, Self
 
 
-@cache
 def _defaults(cls: type) -> dict[str, Any]:
     return {name: p.default for name, p in inspect.signature(cls).parameters.items()}
 

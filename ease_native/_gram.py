@@ -1,16 +1,13 @@
 """The Gram matrix G = X'X, from interactions or as the caller gave it."""
 
-from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
 import scipy.sparse as sp
 
 from ease_native import _interactions, _lapack, _native, _threads
-from ease_native._progress import spans
+from ease_native._progress import Report, spans
 from ease_native._rows import Array, Rows
-
-Report = Callable[[float], None]
 
 # One step of the sparse walk takes about as long as this many float32 flops of BLAS.
 WALK_FLOPS = 90

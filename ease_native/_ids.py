@@ -1,12 +1,12 @@
 """Users' and items' ids, and their positions in a model."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import cached_property
-from itertools import repeat
 from typing import Any, Self
 
 import numpy as np
 
+from ease_native import _native
 from ease_native._errors import UnknownIdError
 from ease_native._rows import Array
 
@@ -118,7 +118,7 @@ class Labels:
         return len(self.ids)
 
     @cached_property
-    def _index(self) -> Mapping[Id, int]:
+    def _index(self) -> dict[Id | None, int]:
         return dict(zip(self.ids.tolist(), range(len(self.ids)), strict=True))
 
     @cached_property
@@ -133,17 +133,19 @@ class Labels:
     def find(self, ids: Any, name: str) -> Array:
         """The int32 position of each id, or -1 for an unknown one."""
         if type(ids) is not list:
-            if isinstance(ids, np.ndarray) and ids.ndim == 1 and len(ids) > 64 and len(self):
-                if self.kind is int and ids.dtype == self.ids.dtype:
-                    return self._search(ids)
+            many = isinstance(ids, np.ndarray) and ids.ndim == 1 and len(ids) > 64
+            if many and self.kind is int and ids.dtype == self.ids.dtype and len(self):
+                return self._search(ids)
             ids = as_list(ids, name)
-        if not set(map(type, ids)) <= {self.kind}:
-            ids = [self._same_kind(_plain(i, name), name) for i in ids]
-        elif self.kind is int and len(self.ids) > MAX_INDEXED:
+        if self.kind is int and len(self.ids) > MAX_INDEXED and set(map(type, ids)) == {int}:
             limits = np.iinfo(self.ids.dtype)
-            if limits.min <= min(ids, default=0) and max(ids, default=0) <= limits.max:
+            if limits.min <= min(ids) and max(ids) <= limits.max:
                 return self._search(np.array(ids, self.ids.dtype))
-        return np.fromiter(map(self._index.get, ids, repeat(-1)), np.int32, len(ids))
+        positions = _native.kernels.look_up(ids, self._index, self.kind)
+        if positions is None:
+            plain = [self._same_kind(_plain(i, name), name) for i in ids]
+            return np.array([self._index.get(i, -1) for i in plain], np.int32)
+        return positions
 
     def _same_kind(self, value: Id | None, name: str) -> Id | None:
         if value is not None and type(value) is not self.kind and len(self):

@@ -181,22 +181,24 @@ def from_lists(lists: Any, items: Labels, name: str) -> Rows:
                 f"{name} must be one list of ids per user, not a {type(lists).__name__}"
             )
         lists = as_list(lists, name)
-    ids = [row if type(row) is list else as_list(row, f"each element of {name}") for row in lists]
+    plain = set(map(type, lists)) <= {list}
+    ids = lists if plain else [as_list(row, f"each element of {name}") for row in lists]
     positions = items.find(ids[0] if len(ids) == 1 else list(chain.from_iterable(ids)), name)
     indptr = np.array([0, *accumulate(map(len, ids))], np.int64)
-    if not any(type(row) is not list and isinstance(row, Mapping) for row in lists):
-        n_kept = _native.kernels.tidy_rows(indptr, positions)
-        return Rows(indptr, positions[:n_kept], None, len(items.ids))
+    if plain or not any(isinstance(row, Mapping) for row in lists):
+        rows = Rows(indptr, positions, None, len(items.ids))
+        n_kept = _native.kernels.tidy_rows(rows)
+        return rows if n_kept == len(positions) else rows._replace(indices=positions[:n_kept])
     per_row = (
         row.values() if isinstance(row, Mapping) else [1] * len(own)
         for row, own in zip(lists, ids, strict=True)
     )
     values = as_matrix([list(chain.from_iterable(per_row))], f"the values of {name}")[0]
-    rows = np.repeat(np.arange(len(ids)), np.diff(indptr))
+    users = np.repeat(np.arange(len(ids)), np.diff(indptr))
     # A list stays binary beside a mapping: each pair is taken once.
-    kept = np.unique(rows * (len(items) + 1) + positions + 1, return_index=True)[1]
+    kept = np.unique(users * (len(items) + 1) + positions + 1, return_index=True)[1]
     kept = kept[positions[kept] >= 0]
-    return _from_entries(rows[kept], positions[kept], values[kept], (len(ids), len(items)), name)
+    return _from_entries(users[kept], positions[kept], values[kept], (len(ids), len(items)), name)
 
 
 def per_user(data: Any, items: Labels, columns: Columns, name: str) -> tuple[Rows, Labels | None]:

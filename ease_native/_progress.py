@@ -2,16 +2,24 @@
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any, Self
+
+Report = Callable[[float], None]
 
 DELAY_SECONDS = 1.0
 
 
-def spans(total: int, step: float) -> Iterator[slice]:
-    """Consecutive slices of range(total), each of at least one element."""
+def unreported(work: float) -> None:
+    """The report of work that is too short to show."""
+
+
+def spans(total: int, step: float, first: int = 0) -> list[slice]:
+    """Consecutive slices of range(first, total), each of at least one element."""
+    if first < total <= step:
+        return [slice(first, total)]
     step = max(1, int(step))
-    return (slice(start, min(start + step, total)) for start in range(0, total, step))
+    return [slice(start, min(start + step, total)) for start in range(first, total, step)]
 
 
 class Progress:
@@ -32,10 +40,10 @@ class Progress:
             self._bar.close()
 
     def advance(self, work: float) -> None:
-        self._done = min(self._done + work, self._total)
+        self._done += work
         if self._bar is not None:
-            self._bar.update(self._done - self._bar.n)
-        elif time.monotonic() >= self._due and _watched():
+            self._bar.update(min(self._done, self._total) - self._bar.n)
+        elif self._done < self._total and time.monotonic() >= self._due and _watched():
             from tqdm import tqdm
 
             self._bar = tqdm(

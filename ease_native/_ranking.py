@@ -5,9 +5,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ease_native import _memory, _native
-from ease_native._progress import Progress, spans
+from ease_native._progress import Progress, spans, unreported
 from ease_native._rows import Array, Rows
-from ease_native._weights import BLOCK, DenseWeights, threads_for
+from ease_native._threads import threads_for
+from ease_native._weights import BLOCK, DenseWeights
 
 # Heap entries held at once. More users than that are ranked block by block.
 HEAP_ENTRIES = 2**22
@@ -64,8 +65,19 @@ def rank(
 ) -> tuple[Array, Array]:
     """Each history's k best positions and their scores, padded with -1 and -inf."""
     n_users, n_items = histories.n_rows, weights.n_items
-    _check_size(histories.values, weights, "a history")
-    _check_size(boost, weights, "boost")
+    if histories.values is not None or boost is not None:
+        _check_size(histories.values, weights, "a history")
+        _check_size(boost, weights, "boost")
+    if n_users == 1 and k <= n_items and candidates is None and boost is None:
+        # Live traffic. The blocks and checks below would add a fifth to its time.
+        row = np.empty((1, n_items), weights.dtype)
+        weights.score(histories, row, n_threads, unreported)
+        seen = histories if exclude_seen else None
+        selection = _native.kernels.Selection(1, k, order.places, seen, excluded)
+        selection.offer_scores(row, 0, 1)
+        positions, scores = np.empty((1, k), np.int32), np.empty((1, k), row.dtype)
+        selection.drain(order.items, positions, scores, 1)
+        return positions, scores
     depth = max(1, min(k, len(order.items)))
     block = max(MIN_USERS, HEAP_ENTRIES // depth)
     _memory.require(
@@ -96,8 +108,7 @@ def rank(
                 selection.offer_pairs(pairs._replace(values=values), threads)
                 progress.advance(part.n_rows * n_items)
             threads = threads_for(256 * part.n_rows * depth, n_threads)
-            if not selection.drain(order.items, positions[users], scores[users], threads):
-                raise ValueError("a score is NaN or infinite: the weights must be finite numbers")
+            selection.drain(order.items, positions[users], scores[users], threads)
     return positions, scores
 
 

@@ -70,8 +70,8 @@ def multipliers(state: State, boost: Any) -> Array:
         or (by_id is None and len(values) != n_items)
     ):
         raise ValueError(
-            f"boost must map item ids to numbers, or be {n_items:,} numbers in the order of items_, "
-            f"not {type(boost).__name__} of shape {values.shape} and type {values.dtype}"
+            f"boost must map item ids to numbers, or be {n_items:,} numbers in the order of "
+            f"items_, not {type(boost).__name__} of shape {values.shape} and type {values.dtype}"
         )
     if (bad := ~(np.isfinite(values) & (values >= 0))).any():
         item = (state.items.ids.tolist() if by_id is None else list(by_id))[bad.argmax()]

@@ -69,13 +69,14 @@ def _invert(gram: Gram, regularization: float, dtype: Any, n_threads: int) -> Ar
         matrix.flat[:: n + 1] += regularization
         with _threads.blas_threads(n_threads):
             _lapack.invert(matrix, _gram.blas_job(progress.advance, n_threads))
-        _gram.mirror(matrix, n_threads)
+        _gram.mirror(matrix, _threads.after_blas(8 * n**2, n_threads))
     return matrix
 
 
 def _residual(gram: Gram, regularization: float, precision: Array, n_threads: int) -> float:
     """rms((G + λI) P Z - Z) in float64, for seeded ±1 columns Z."""
     probes = np.random.default_rng(0).choice([-1.0, 1.0], (gram.n_items, N_PROBES))
+    n_threads = _threads.after_blas(8 * gram.n_items**2 + gram.flops / 1000, n_threads)
     solved = _gram.dense_times(precision, probes, n_threads)
     with np.errstate(all="ignore"):
         error = gram.times(solved, n_threads) + regularization * solved - probes

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
@@ -28,7 +28,7 @@ class State:
     popularity: Array
     users: Labels | None = None
     histories: Rows | None = None
-    columns: Columns = Columns()
+    columns: Columns = field(default_factory=Columns)
 
     @cached_property
     def order(self) -> TieOrder:

@@ -13,6 +13,9 @@ from threadpoolctl import ThreadpoolController
 from ease_native import _cgroups, _cpu
 from ease_native._errors import positive_int
 
+# Below this many vectorised additions, waking more threads costs more than it saves.
+SERIAL = 2**21
+
 _quota = _cgroups.cpu_quota()
 
 
@@ -26,6 +29,15 @@ def resolve(n_threads: int | None) -> int:
     if n_threads is None or n_threads == -1:
         return min(_cpu.openmp_threads(), usable_cores())
     return min(positive_int("n_threads", n_threads), usable_cores())
+
+
+def threads_for(work: float, n_threads: int) -> int:
+    return n_threads if work >= SERIAL else 1
+
+
+def after_blas(work: float, n_threads: int) -> int:
+    """OpenBLAS's idle threads spin for some 30 ms, which would stall a short parallel loop."""
+    return threads_for(work / 64, n_threads)
 
 
 @cache

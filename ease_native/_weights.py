@@ -1,26 +1,20 @@
 """The weights B, and how they turn histories into scores."""
 
-from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 
 from ease_native import _native
-from ease_native._progress import spans
+from ease_native._progress import Report, spans
 from ease_native._rows import Array, Rows
+from ease_native._threads import threads_for
 
-Report = Callable[[float], None]
-
-# Weights added up between two chances for Ctrl-C, per thread: a few tenths of a second.
-STEP = 2**32
-# Below this many additions, waking more threads costs more than it saves.
-SERIAL = 2**21
+# Weights added up per thread between two chances for Ctrl-C: up to a second.
+STEP = 2**34
 # Elements in a temporary block of scores.
 BLOCK = 2**22
-
-
-def threads_for(work: float, n_threads: int) -> int:
-    return n_threads if work >= SERIAL else 1
+# Columns, the most popular, that every user scores before any panel may be skipped.
+HEAD = 1024
 
 
 class DenseWeights:
@@ -55,33 +49,38 @@ class DenseWeights:
         return np.asarray(self.matrix[item] * self.scale[item])
 
     def _prefers_panels(self, histories: Rows, n_columns: int) -> bool:
-        """Packing a column costs as much as streaming it a few times, and is then much faster."""
-        n_entries = len(histories.indices) + histories.n_rows
-        return (n_entries / 4 + 2 * self.n_items) * n_columns < n_entries * self.n_items
+        """Packing a column costs as much as streaming it eight times, and then pays fourfold."""
+        n_entries = len(histories.indices) + len(histories.indptr)
+        return (n_entries / 4 + 8 * self.n_items) * n_columns < n_entries * self.n_items
 
     def _panels(
         self,
         histories: Rows,
-        columns: Array,
+        items: Array,
         scale: Array,
         target: Any,
         n_threads: int,
         report: Report,
     ) -> None:
         work = len(histories.indices) + 8 * (histories.n_rows + self.n_items)
-        n_threads = threads_for(work * len(columns), n_threads)
+        n_threads = threads_for(work * len(items), n_threads)
         symmetric = self.diagonal is not None
-        for part in spans(len(columns), 64 * (1 + STEP * n_threads // (64 * work))):
+        positive = histories.values is None or histories.values.min(initial=0) >= 0
+        bounded = symmetric and positive and not isinstance(target, np.ndarray)
+        step = 64 * (1 + STEP * n_threads // (64 * work))
+        head = min(HEAD, step, len(items))
+        for part in spans(head, head) + spans(len(items), step, head):
+            sources, skip = items[part] if symmetric else None, bounded and part.start > 0
             _native.kernels.score_panels(
-                histories, self.matrix, scale, symmetric, columns[part], target, n_threads
+                histories, self.matrix, scale, items[part], sources, target, skip, n_threads
             )
-            report(histories.n_rows * (part.stop - part.start) * self.n_items / len(columns))
+            report(histories.n_rows * (part.stop - part.start) * self.n_items / len(items))
 
     def score(self, histories: Rows, out: Array, n_threads: int, report: Report) -> None:
         """out = histories @ B"""
-        if self._prefers_panels(histories, self.n_items):
-            columns = np.arange(self.n_items, dtype=np.int32)
-            self._panels(histories, columns, self.scale, out, n_threads, report)
+        if len(out) > 1 and self._prefers_panels(histories, self.n_items):
+            items = np.arange(self.n_items, dtype=np.int32)
+            self._panels(histories, items, self.scale, out, n_threads, report)
         else:
             n_threads = threads_for(len(histories.indices) * self.n_items, n_threads)
             _native.kernels.score_rows(histories, self.matrix, self.scale, out, n_threads)
@@ -90,25 +89,23 @@ class DenseWeights:
     def select(
         self,
         histories: Rows,
-        columns: Array,
+        items: Array,
         boost: Array | None,
         selection: Any,
         n_threads: int,
         report: Report,
     ) -> None:
-        """Offer at least `columns`, which come in the tie order, to the selection."""
-        scale = self.scale if boost is None else (self.scale * boost).astype(self.dtype)
-        if self._prefers_panels(histories, len(columns)):
-            self._panels(histories, columns, scale, selection, n_threads, report)
+        """Offer at least `items`, which come in the tie order, to the selection."""
+        if self._prefers_panels(histories, len(items)):
+            scale = self.scale if boost is None else (self.scale * boost).astype(self.dtype)
+            self._panels(histories, items, scale, selection, n_threads, report)
             return
-        n_threads = threads_for(
-            (len(histories.indices) + histories.n_rows) * self.n_items, n_threads
-        )
         for users in spans(histories.n_rows, BLOCK / self.n_items):
             scores = np.empty((users.stop - users.start, self.n_items), self.dtype)
-            _native.kernels.score_rows(histories.span(users), self.matrix, scale, scores, n_threads)
-            selection.offer_scores(scores, users.start, n_threads)
-            report(scores.size)
+            self.score(histories.span(users), scores, n_threads, report)
+            if boost is not None:
+                scores *= boost.astype(self.dtype)
+            selection.offer_scores(scores, users.start, threads_for(8 * scores.size, n_threads))
 
     def score_pairs(self, histories: Rows, pairs: Rows, n_threads: int) -> Array:
         """The entries of histories @ B at the pattern of `pairs`."""

@@ -1,5 +1,8 @@
 # Types and vector primitives that all kernels share.
 
+cimport cython
+from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cython.parallel cimport prange, threadid
 from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
@@ -21,10 +24,12 @@ cdef extern from "simd.h" nogil:
     int lowest_bit(uint64_t)
     uint64_t above_f(const float*, float)
     uint64_t above_d(const double*, double)
-    void sum_panel_f(const float*, const int32_t*, const double*, size, float*)
-    void sum_panel_d(const double*, const int32_t*, const double*, size, double*)
+    void sum_panel_f(const float*, const int32_t*, const double*, size, size, float*)
+    void sum_panel_d(const double*, const int32_t*, const double*, size, size, double*)
     void sum_rows_f(const float*, size, const int32_t*, const double*, size, size, float*)
     void sum_rows_d(const double*, size, const int32_t*, const double*, size, size, double*)
+    void turn_f(const float**, const float*, size, size, float*, size)
+    void turn_d(const double**, const double*, size, size, double*, size)
 
 cdef enum:
     MAX_WIDTH = 64  # columns in the widest panel
@@ -37,18 +42,27 @@ ctypedef struct csr:
     size n_rows
 
 
+cdef void* address(array, size itemsize) except? NULL:
+    """The data of a C-ordered array that the caller keeps alive; null for None.
+
+    A single request passes a dozen arrays, and typed memoryviews would add a tenth to its time.
+    """
+    cdef Py_buffer view
+    if array is None:
+        return NULL
+    PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS)
+    PyBuffer_Release(&view)
+    if view.itemsize != itemsize:
+        raise TypeError(f"expected {itemsize}-byte elements, not {array.dtype}")
+    return view.buf
+
+
 cdef csr borrow(rows) except *:
-    cdef const int64_t[::1] indptr
-    cdef const int32_t[::1] indices
-    cdef const double[::1] values
-    cdef csr m = csr(NULL, NULL, NULL, 0)
-    if rows is not None:
-        indptr, indices = rows.indptr, rows.indices
-        m = csr(&indptr[0], &indices[0], NULL, indptr.shape[0] - 1)
-        if rows.values is not None:
-            values = rows.values
-            m.values = &values[0]
-    return m
+    if rows is None:
+        return csr(NULL, NULL, NULL, 0)
+    indptr, indices, values, _ = rows
+    cdef const int64_t* starts = <int64_t*>address(indptr, 8)
+    return csr(starts, <int32_t*>address(indices, 4), <double*>address(values, 8), len(indptr) - 1)
 
 
 cdef inline double value_at(const csr* m, size p) noexcept nogil:
@@ -59,9 +73,9 @@ cdef inline size panel_width(const real* _) noexcept nogil:
     return PANEL_BYTES // sizeof(real)
 
 
-cdef inline void* aligned(uint8_t[::1] buffer) noexcept nogil:
+cdef inline void* aligned(void* buffer) noexcept nogil:
     """The first cache line of a buffer that was made 64 bytes too long."""
-    return <void*>((<uintptr_t>&buffer[0] + 63) & ~<uintptr_t>63)
+    return <void*>((<uintptr_t>buffer + 63) & ~<uintptr_t>63)
 
 
 cdef inline uint64_t above(const real* scores, double bar) noexcept nogil:
@@ -75,10 +89,11 @@ cdef inline void sum_panel(const real* panel, const csr* m, size u, real* out) n
     """out = m[u] @ panel"""
     cdef size p = m.indptr[u], count = m.indptr[u + 1] - p
     cdef const double* values = m.values + p if m.values else NULL
+    cdef size ahead = min(16, m.indptr[m.n_rows] - p - count)
     if real is float:
-        sum_panel_f(panel, m.indices + p, values, count, out)
+        sum_panel_f(panel, m.indices + p, values, count, ahead, out)
     else:
-        sum_panel_d(panel, m.indices + p, values, count, out)
+        sum_panel_d(panel, m.indices + p, values, count, ahead, out)
 
 
 cdef inline void sum_rows(
@@ -91,3 +106,13 @@ cdef inline void sum_rows(
         sum_rows_f(matrix, stride, m.indices + p, values, count, width, out)
     else:
         sum_rows_d(matrix, stride, m.indices + p, values, count, width, out)
+
+
+cdef inline void turn(
+    const real** rows, const real* scale, size count, size length, real* out, size stride
+) noexcept nogil:
+    """out[:length, :count] = (rows * scale).T"""
+    if real is float:
+        turn_f(rows, scale, count, length, out, stride)
+    else:
+        turn_d(rows, scale, count, length, out, stride)

@@ -6,7 +6,7 @@ ctypedef fused tally:
     double
 
 cdef enum:
-    TILE = 64
+    TILE = 128
     N_PROBES = 8
 
 
@@ -44,9 +44,9 @@ cdef inline void gram_row(
         sums[j] = 0
 
 
-def gram_rows(rows, columns, real[:, ::1] out, size start, size stop, int n_threads):
-    """Write rows start:stop of the lower triangle of columns @ rows."""
-    cdef csr x = borrow(rows), xt = borrow(columns)
+def gram_rows(rows, transposed, real[:, ::1] out, size start, size stop, int n_threads):
+    """Write rows start:stop of the lower triangle of transposed @ rows."""
+    cdef csr x = borrow(rows), xt = borrow(transposed)
     cdef double[:, ::1] sums = np.zeros((n_threads, stop + 16))
     cdef size i
     for i in prange(start, stop, nogil=True, schedule="dynamic", num_threads=n_threads):
@@ -58,14 +58,22 @@ def gram_rows(rows, columns, real[:, ::1] out, size start, size stop, int n_thre
 
 def mirror(real[:, ::1] a, size start, size stop, int n_threads):
     """Copy rows start:stop of the lower triangle to the upper one, tile by tile."""
-    cdef size left, top, i, j
-    for left in prange(0, stop, TILE, nogil=True, schedule="dynamic", num_threads=n_threads):
-        top = max(start, left)
-        while top < stop:
-            for j in range(left, min(left + TILE, stop)):
-                for i in range(max(top, j + 1), min(top + TILE, stop)):
-                    a[j, i] = a[i, j]
-            top = top + TILE
+    cdef size top
+    for top in prange(start, stop, TILE, nogil=True, schedule="dynamic", num_threads=n_threads):
+        mirror_strip(&a[0, 0], a.shape[0], top, min(<size>TILE, stop - top))
+
+
+cdef void mirror_strip(real* a, size n, size top, size height) noexcept nogil:
+    cdef const real* rows[TILE]
+    cdef size left = 0, i, j
+    while left < top:
+        for i in range(height):
+            rows[i] = a + (top + i) * n + left
+        turn(&rows[0], <real*>NULL, height, min(<size>TILE, top - left), a + left * n + top, n)
+        left += TILE
+    for i in range(top, top + height):
+        for j in range(top, i):
+            a[j * n + i] = a[i * n + j]
 
 
 def dense_times(const real[:, ::1] a, const double[:, ::1] z, double[:, ::1] out, int n_threads):

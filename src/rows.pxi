@@ -42,37 +42,55 @@ def transpose(rows, int64_t[::1] cursor, int32_t[::1] indices, double[::1] value
                     values[q] = m.values[p]
 
 
-def take_rows(rows, const int32_t[::1] chosen):
-    """The arrays of the chosen rows. Row -1 is empty."""
+def take_rows(rows, positions):
+    """The arrays of the rows at these positions. Row -1 is empty."""
     cdef csr m = borrow(rows)
-    cdef size r, count, n = chosen.shape[0]
-    new_indptr = np.zeros(n + 1, np.int64)
-    cdef int64_t[::1] indptr = new_indptr
+    cdef size r, count, n = len(positions)
+    cdef const int32_t* chosen = <int32_t*>address(positions, 4)
+    new_indptr = np.empty(n + 1, np.int64)
+    cdef int64_t* indptr = <int64_t*>address(new_indptr, 8)
+    indptr[0] = 0
     for r in range(n):
         count = m.indptr[chosen[r] + 1] - m.indptr[chosen[r]] if chosen[r] >= 0 else 0
         indptr[r + 1] = indptr[r] + count
     new_indices = np.empty(indptr[n], np.int32)
     new_values = np.empty(indptr[n]) if m.values else None
-    cdef int32_t[::1] indices = new_indices
-    cdef double[::1] values = new_values
-    with nogil:
-        for r in range(n):
-            count = indptr[r + 1] - indptr[r]
-            if count:
-                memcpy(&indices[indptr[r]], m.indices + m.indptr[chosen[r]], 4 * count)
-                if m.values:
-                    memcpy(&values[indptr[r]], m.values + m.indptr[chosen[r]], 8 * count)
+    cdef int32_t* indices = <int32_t*>address(new_indices, 4)
+    cdef double* values = <double*>address(new_values, 8)
+    for r in range(n):
+        count = indptr[r + 1] - indptr[r]
+        if count:
+            memcpy(indices + indptr[r], m.indices + m.indptr[chosen[r]], 4 * count)
+            if m.values:
+                memcpy(values + indptr[r], m.values + m.indptr[chosen[r]], 8 * count)
     return new_indptr, new_indices, new_values
 
 
-def tidy_rows(int64_t[::1] indptr, int32_t[::1] indices):
+def look_up(list keys, dict positions, type kind):
+    """Each key's position, or -1; None if some key is not exactly of this kind."""
+    cdef size i, n = len(keys)
+    result = np.empty(n, np.int32)
+    cdef int32_t* found = <int32_t*>address(result, 4)
+    for i in range(n):
+        with cython.boundscheck(True):
+            key = keys[i]
+        if type(key) is not kind and key is not None:
+            return None
+        found[i] = positions.get(key, -1)
+    return result
+
+
+def tidy_rows(rows):
     """Sort each row in place, dropping repeats and negative columns. Returns the entries left."""
+    cdef csr m = borrow(rows)
+    cdef int64_t* indptr = <int64_t*>m.indptr
+    cdef int32_t* indices = <int32_t*>m.indices
     cdef size u, p, start = 0, stop, kept = 0
     cdef int32_t previous
     with nogil:
-        for u in range(1, indptr.shape[0]):
+        for u in range(1, m.n_rows + 1):
             stop, previous = indptr[u], -1
-            sort_indices(&indices[start], stop - start)
+            sort_indices(indices + start, stop - start)
             for p in range(start, stop):
                 if indices[p] > previous:
                     previous = indices[kept] = indices[p]

@@ -43,12 +43,12 @@ cdef inline bint contains(const csr* m, size u, size item) noexcept nogil:
     return count and first[0] == item
 
 
-cdef inline void offer(heaps* h, size u, size item, double score) noexcept nogil:
+cdef inline void offer(heaps* h, size u, size item, double score, bint filter) noexcept nogil:
     cdef entry* heap = h.entries + u * h.k
     cdef entry new = entry(score, h.places[item])
     if new.place < 0 or worse(new, heap[0]):
         return
-    if contains(&h.seen, u, item) or contains(&h.excluded, u, item):
+    if filter and (contains(&h.seen, u, item) or contains(&h.excluded, u, item)):
         return
     if not score < INFINITY:
         h.not_finite = True
@@ -57,20 +57,43 @@ cdef inline void offer(heaps* h, size u, size item, double score) noexcept nogil
     h.bars[u] = heap[0].score
 
 
-cdef void offer_row(heaps* h, size u, const real* scores, size n_items) noexcept nogil:
+cdef inline void strike(const csr* m, size u, real* scores) noexcept nogil:
+    cdef size p
+    if m.indptr:
+        for p in range(m.indptr[u], m.indptr[u + 1]):
+            scores[m.indices[p]] = -INFINITY
+
+
+cdef void offer_row(heaps* h, size u, real* scores, size n_items) noexcept nogil:
+    """Offer every item. The scores are overwritten."""
     cdef size width = panel_width(scores), j = 0
     cdef uint64_t hits
     cdef double bar
+    strike(&h.seen, u, scores)
+    strike(&h.excluded, u, scores)
     while j + width <= n_items:
         # These items come in no useful order, so a score at the bar may still win its tie.
         bar = h.bars[u]
         hits = above(scores + j, bar - fabs(bar) * 1e-6 - 1e-37)
         while hits:
-            offer(h, u, j + lowest_bit(hits), scores[j + lowest_bit(hits)])
+            offer(h, u, j + lowest_bit(hits), scores[j + lowest_bit(hits)], False)
             hits &= hits - 1
         j += width
     for j in range(j, n_items):
-        offer(h, u, j, scores[j])
+        offer(h, u, j, scores[j], False)
+
+
+cdef inline void drain_user(
+    heaps* h, size u, const int32_t* order, size k, int32_t* items, real* scores
+) noexcept nogil:
+    cdef entry* heap = h.entries + u * h.k
+    cdef size r
+    for r in range(h.k, k):
+        items[r], scores[r] = -1, -INFINITY
+    for r in range(h.k - 1, -1, -1):
+        items[r] = order[heap[0].place] if heap[0].place >= 0 else -1
+        scores[r] = <real>(heap[0].score + 0.0)  # no negative zeros
+        replace_root(heap, r, heap[r])
 
 
 cdef class Selection:
@@ -80,24 +103,33 @@ cdef class Selection:
     cdef size n_users
     cdef object owners
 
-    def __init__(self, size n_users, size k, const int32_t[::1] places, seen, excluded):
-        cdef double[::1] memory = np.empty(n_users * (2 * k + 1))
+    def __cinit__(self, size n_users, size k, places, seen, excluded):
         cdef size p
-        self.owners = memory, places, seen, excluded
-        self.n_users = n_users
-        self.h = heaps(
-            <entry*>&memory[n_users], &memory[0], k, &places[0], borrow(seen), borrow(excluded), 0
-        )
+        self.owners = places, seen, excluded
+        self.n_users, self.h.k, self.h.places = n_users, k, <int32_t*>address(places, 4)
+        self.h.seen, self.h.excluded = borrow(seen), borrow(excluded)
+        self.h.entries = <entry*>PyMem_Malloc(n_users * (k * sizeof(entry) + sizeof(double)))
+        if not self.h.entries:
+            raise MemoryError
+        self.h.bars = <double*>(self.h.entries + n_users * k)
         for p in range(n_users):
             self.h.bars[p] = -INFINITY
         for p in range(n_users * k):
             self.h.entries[p] = entry(-INFINITY, -1)
 
-    def offer_scores(self, const real[:, ::1] scores, size first_user, int n_threads):
-        """Offer every item to a run of users, from a row of scores each."""
-        cdef size u
-        for u in prange(scores.shape[0], nogil=True, schedule="dynamic", num_threads=n_threads):
-            offer_row(&self.h, first_user + u, &scores[u, 0], scores.shape[1])
+    def __dealloc__(self):
+        PyMem_Free(self.h.entries)
+
+    def offer_scores(self, scores, size first_user, int n_threads):
+        """Offer every item to a run of users, from a row of scores each, which is overwritten."""
+        cdef size u, n_users, n, itemsize = scores.itemsize
+        cdef void* data = address(scores, itemsize)
+        n_users, n = scores.shape
+        for u in prange(n_users, nogil=True, schedule="dynamic", num_threads=n_threads):
+            if itemsize == 4:
+                offer_row(&self.h, first_user + u, <float*>data + u * n, n)
+            else:
+                offer_row(&self.h, first_user + u, <double*>data + u * n, n)
 
     def offer_pairs(self, scores, int n_threads):
         """Offer only the entries of a sparse users x items matrix of scores."""
@@ -105,20 +137,18 @@ cdef class Selection:
         cdef size u, p
         for u in prange(m.n_rows, nogil=True, schedule="guided", num_threads=n_threads):
             for p in range(m.indptr[u], m.indptr[u + 1]):
-                offer(&self.h, u, m.indices[p], m.values[p])
+                offer(&self.h, u, m.indices[p], m.values[p], True)
 
-    def drain(
-        self, const int32_t[::1] order, int32_t[:, ::1] items, real[:, ::1] scores, int n_threads
-    ):
-        """Write the items, best first and padded. False if a score was NaN or infinite."""
-        cdef size u, r, k = self.h.k
-        cdef entry* heap
+    def drain(self, order, items, scores, int n_threads):
+        """Write the items, best first and padded."""
+        cdef size u, k = items.shape[1], itemsize = scores.itemsize
+        cdef const int32_t* by_place = <int32_t*>address(order, 4)
+        cdef int32_t* out = <int32_t*>address(items, 4)
+        cdef void* data = address(scores, itemsize)
+        if self.h.not_finite:
+            raise ValueError("a score is NaN or infinite: the weights must be finite numbers")
         for u in prange(self.n_users, nogil=True, schedule="static", num_threads=n_threads):
-            heap = self.h.entries + u * k
-            for r in range(k, items.shape[1]):
-                items[u, r], scores[u, r] = -1, -INFINITY
-            for r in range(k - 1, -1, -1):
-                items[u, r] = order[heap[0].place] if heap[0].place >= 0 else -1
-                scores[u, r] = <real>(heap[0].score + 0.0)  # no negative zeros
-                replace_root(heap, r, heap[r])
-        return not self.h.not_finite
+            if itemsize == 4:
+                drain_user(&self.h, u, by_place, k, out + u * k, <float*>data + u * k)
+            else:
+                drain_user(&self.h, u, by_place, k, out + u * k, <double*>data + u * k)

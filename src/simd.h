@@ -38,13 +38,19 @@ INLINE int lowest_bit(uint64_t mask) {
 }
 #endif
 
+INLINE void prefetch_row(const void *row) {
+    UNROLL for (int line = 0; line < PANEL_BYTES; line += 64) prefetch((const char *)row + line);
+}
+
 #define REAL float
+#define INTEGER int32_t
 #define NAME(name) name##_f
 #define X86(name) name##_ps
 #define X86_MASK(name) name##_ps_mask
 #include "simd.h"
 
 #define REAL double
+#define INTEGER int64_t
 #define NAME(name) name##_d
 #define X86(name) name##_pd
 #define X86_MASK(name) name##_pd_mask
@@ -82,21 +88,24 @@ INLINE uint64_t NAME(above)(const REAL *scores, REAL bar) {
     return mask;
 }
 
-/* out = the sum of values[p] * panel[rows[p]], kept in registers. Null values are all 1. */
+/* out = the sum of values[p] * panel[rows[p]], kept in registers. Null values are all 1.
+   `rows` can be read `ahead` entries past the count, to fetch the rare rows early. */
 INLINE void NAME(sum_panel)(const REAL *panel, const int32_t *rows, const double *values,
-                            ptrdiff_t count, REAL *out) {
+                            ptrdiff_t count, ptrdiff_t ahead, REAL *out) {
     const VECTOR *base = (const VECTOR *)panel, zero = {0};
     VECTOR sum[VECTORS];
     UNROLL for (int v = 0; v < VECTORS; v++) sum[v] = zero;
     if (values)
         for (ptrdiff_t p = 0; p < count; p++) {
             const VECTOR *row = base + (ptrdiff_t)rows[p] * VECTORS;
+            prefetch_row(base + (ptrdiff_t)rows[p + ahead] * VECTORS);
             REAL value = (REAL)values[p];
             UNROLL for (int v = 0; v < VECTORS; v++) sum[v] += value * row[v];
         }
     else
         for (ptrdiff_t p = 0; p < count; p++) {
             const VECTOR *row = base + (ptrdiff_t)rows[p] * VECTORS;
+            prefetch_row(base + (ptrdiff_t)rows[p + ahead] * VECTORS);
             UNROLL for (int v = 0; v < VECTORS; v++) sum[v] += row[v];
         }
     UNROLL for (int v = 0; v < VECTORS; v++) ((VECTOR *)out)[v] = sum[v];
@@ -131,11 +140,51 @@ static void NAME(sum_rows)(const REAL *matrix, ptrdiff_t stride, const int32_t *
             NAME(add_rows)(matrix, stride, rows + p, values ? values + p : NULL, step, width, out);
 }
 
+#ifdef HAS_VECTORS
+/* Interleaves the lanes of a and b, from lane `from` of each. */
+INLINE VECTOR NAME(zip)(VECTOR a, VECTOR b, int from) {
+#ifdef __clang__
+    VECTOR zipped;
+    UNROLL for (int l = 0; l < LANES; l++) zipped[l] = (l & 1 ? b : a)[from + l / 2];
+    return zipped;
+#else
+    INTEGER __attribute__((vector_size(VECTOR_BYTES))) lanes = {0};
+    UNROLL for (int l = 0; l < LANES; l++) lanes[l] = from + l / 2 + (l & 1) * LANES;
+    return __builtin_shuffle(a, b, lanes);
+#endif
+}
+#endif
+
+/* out[i * stride + r] = rows[r][i] * scale[r], for r < count and i < length. Null scales are 1. */
+static void NAME(turn)(const REAL *const *rows, const REAL *scale, ptrdiff_t count,
+                       ptrdiff_t length, REAL *out, ptrdiff_t stride) {
+    ptrdiff_t tiled_count = 0, tiled_length = 0;
+#ifdef HAS_VECTORS
+    tiled_count = count / LANES * LANES, tiled_length = length / LANES * LANES;
+    for (ptrdiff_t r = 0; r < tiled_count; r += LANES)
+        for (ptrdiff_t i = 0; i < tiled_length; i += LANES) {
+            VECTOR tile[LANES], next[LANES];
+            UNROLL for (int l = 0; l < LANES; l++) tile[l] = *(const VECTOR *)(rows[r + l] + i);
+            UNROLL for (int round = 0; 1 << round < LANES; round++) {
+                UNROLL for (int l = 0; l < LANES; l++)
+                    next[l] = NAME(zip)(tile[l / 2], tile[(l + LANES) / 2], l % 2 * LANES / 2);
+                UNROLL for (int l = 0; l < LANES; l++) tile[l] = next[l];
+            }
+            if (scale) UNROLL for (int l = 0; l < LANES; l++) tile[l] *= *(const VECTOR *)(scale + r);
+            UNROLL for (int l = 0; l < LANES; l++) *(VECTOR *)(out + (i + l) * stride + r) = tile[l];
+        }
+#endif
+    for (ptrdiff_t r = 0; r < count; r++)
+        for (ptrdiff_t i = r < tiled_count ? tiled_length : 0; i < length; i++)
+            out[i * stride + r] = scale ? rows[r][i] * scale[r] : rows[r][i];
+}
+
 #undef VECTORS
 #undef LANES
 #undef VECTOR
 #undef X86_MASK
 #undef X86
 #undef NAME
+#undef INTEGER
 #undef REAL
 #endif
