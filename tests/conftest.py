@@ -8,6 +8,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from hypothesis import HealthCheck, settings
+from threadpoolctl import threadpool_limits
 
 from ease_native import EASE, _cpu, _gram, _native, _ranking, _threads, _weights
 
@@ -40,12 +41,15 @@ def pieces(request, monkeypatch):
         monkeypatch.setattr(_gram, "LEAF", 5)
         monkeypatch.setattr(_gram, "STEP_FLOPS", 2e4)
         monkeypatch.setattr(_gram, "BLOCK", 100)
-        monkeypatch.setattr(_weights, "STEP", 1000)
-        monkeypatch.setattr(_weights, "SERIAL", 0)
+        monkeypatch.setattr(_weights, "STEP", 2**20)
+        monkeypatch.setattr(_threads, "SERIAL", 0)
+        monkeypatch.setattr(_weights, "HEAD", 3)
         monkeypatch.setattr(_weights, "BLOCK", 500)
         monkeypatch.setattr(_ranking, "BLOCK", 100)
         monkeypatch.setattr(_ranking, "HEAP_ENTRIES", 64)
         monkeypatch.setattr(_ranking, "MIN_USERS", 70)
+    with threadpool_limits(1, "blas"):  # the oracle's idle BLAS threads would slow all else
+        yield
 
 
 @pytest.fixture

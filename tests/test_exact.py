@@ -7,7 +7,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import ease_native
-from ease_native import EASE, PrecisionError
+from ease_native import EASE, PrecisionError, _interactions, _weights
 from tests.oracle import B_OF_T, T, assert_top, assert_weights, dense, interactions, textbook
 
 # On and around the widths of vectors, panels, tiles and leaves.
@@ -72,6 +72,20 @@ def test_recommend(isa, pieces, X, n_histories, seed, k, chosen):
         options["boost"] = rng.uniform(0, 3, n)
         scores = scores * options["boost"]
     assert_top(model.recommend(histories=H, k=k, **options), scores, eligible)
+
+
+@pytest.mark.parametrize("kind", ["binary", "ratings", "signed"])
+def test_skipping_panels_loses_no_item(isa, monkeypatch, kind):
+    X = interactions(3000, 4300, kind=kind, density=0.004)
+    model = EASE().fit(interactions(3000, 4300, density=0.004))
+    monkeypatch.setattr(_weights, "HEAD", 64)
+    boost = np.random.default_rng(0).lognormal(size=4300)
+    H = sp.vstack([X] * 2)
+    assert model._fitted.weights._prefers_panels(_interactions.from_matrix(H, "H"), 4300)
+    top = model.recommend(histories=H, boost=boost)
+    scores = np.where(dense(X) == 0, model.predict(X) * boost, -np.inf)
+    best = -np.sort(np.partition(-scores, 10)[:, :10])
+    np.testing.assert_allclose(top.scores[:3000], best, rtol=1e-4, atol=1e-7)
 
 
 @given(matrices, st.integers(1, 40))

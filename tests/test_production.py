@@ -123,7 +123,7 @@ def test_one_square_buffer_and_no_score_matrix(busy):
 
 
 def test_many_threads_share_a_model(busy):
-    model, X = busy
+    model = busy[0]
     batches = [range(start, start + size) for start in range(10) for size in (1, 10, 400)]
     with ThreadPoolExecutor(8) as pool:
         for users, top in zip(batches, pool.map(model.recommend, batches), strict=True):
@@ -234,11 +234,11 @@ def test_ctrl_c_stops_a_fit_at_the_next_step(busy, monkeypatch, after):
 @pytest.mark.parametrize(
     "call",
     [
-        "model.fit(sp.vstack([sp.eye(30_000), np.ones((1, 30_000))]))",
+        "model.fit(sp.vstack([sp.eye(18_000), np.ones((1, 18_000))]))",
         "ease_native.top_k(sp.csr_array(np.ones((6000, 9000), bool)), np.ones((9000, 9000)))",
     ],
 )
-def test_a_real_ctrl_c_ends_work_that_would_take_minutes(python, call):
+def test_a_real_ctrl_c_ends_work_early(python, call):
     result = python(f"""
         import os, signal, threading, numpy as np, scipy.sparse as sp, ease_native
         from ease_native import _progress
