@@ -4,7 +4,7 @@ import math
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
 
@@ -17,6 +17,7 @@ from ease_native._errors import positive_int
 SERIAL = 2**21
 
 _quota = _cgroups.cpu_quota()
+_limiting = threading.Lock()
 
 
 def usable_cores() -> int:
@@ -45,43 +46,14 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-class _Limits:
-    """BLAS has one thread count per process: overlapping fits restore it when the last one ends."""
-
-    def __init__(self) -> None:
-        self.reset()
-
-    def reset(self) -> None:
-        self.lock = threading.Lock()
-        self.holders = 0
-        self.original: list[int] = []
-
-
-_limits = _Limits()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_limits.reset)
-
-
 @contextmanager
 def blas_threads(n_threads: int) -> Iterator[None]:
     """Hand the cores from OpenMP to BLAS, which uses at most `n_threads` of them."""
-    libraries = _blas().lib_controllers
     _cpu.stop_openmp_threads()
-    with _limits.lock:
-        if not _limits.holders:
-            _limits.original = [library.num_threads for library in libraries]
-        _limits.holders += 1
-    try:
-        _set_threads(libraries, [min(count, n_threads) for count in _limits.original])
+    with ExitStack() as stack:
+        paths = [info["filepath"] for info in _blas().info() if info["num_threads"] > n_threads]
+        # The count is process-wide. If overlapping fits each restored it, one could do so wrongly.
+        if paths and _limiting.acquire(blocking=False):
+            stack.callback(_limiting.release)
+            stack.enter_context(_blas().select(filepath=paths).limit(limits=n_threads))
         yield
-    finally:
-        with _limits.lock:
-            _limits.holders -= 1
-            if not _limits.holders:
-                _set_threads(libraries, _limits.original)
-
-
-def _set_threads(libraries: list[Any], counts: list[int]) -> None:
-    for library, count in zip(libraries, counts, strict=True):
-        if library.num_threads != count:
-            library.set_num_threads(count)
