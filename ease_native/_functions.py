@@ -1,16 +1,18 @@
-"""The three steps of EASE alone, on plain arrays."""
+"""The three steps of EASE alone, on plain arrays, and the plan of a fit."""
 
 from typing import Any
 
 import numpy as np
 
-from ease_native import _gram, _interactions, _memory, _ranking, _solver, _threads
-from ease_native._errors import positive_float, positive_int
+from ease_native import _costs, _gram, _interactions, _memory, _ranking, _solver, _threads
+from ease_native._costs import Plan
+from ease_native._dense import DenseWeights
+from ease_native._errors import positive_int
 from ease_native._progress import Progress
 from ease_native._ranking import TieOrder
 from ease_native._results import Recommendations
 from ease_native._rows import Array
-from ease_native._weights import DenseWeights
+from ease_native._tables import Columns
 
 
 def gram(X: Any, *, n_threads: int | None = None) -> Array:
@@ -41,8 +43,10 @@ def gram(X: Any, *, n_threads: int | None = None) -> Array:
     return out
 
 
-def solve(X: Any, regularization: float = 500.0, *, n_threads: int | None = None) -> Array:
-    """The weights B, built in the one items x items array that is returned.
+def solve(
+    X: Any, regularization: float = 500.0, *, solver: str = "auto", n_threads: int | None = None
+) -> Array:
+    """The weights B, as a dense array.
 
     It is float32, unless accuracy needed float64. The arguments are as for `gram` and `EASE`.
 
@@ -51,11 +55,40 @@ def solve(X: Any, regularization: float = 500.0, *, n_threads: int | None = None
     >>> solve([[2, 1], [0, 3]], regularization=1).astype(float).round(4).tolist()
     [[0.0, 0.4], [0.1818, 0.0]]
     """
-    regularization = positive_float("regularization", regularization)
-    n_threads = _threads.resolve(n_threads)
-    source = _gram.SparseGram(_interactions.from_matrix(X, "X"))
-    weights = _solver.solve(source, regularization, n_threads)
-    return weights.to_array(out=weights.matrix)
+    settings = _solver.Settings.checked(regularization, solver, n_threads)
+    weights = _solver.fit(
+        _gram.SparseGram(_interactions.from_matrix(X, "X")), settings, factored=False
+    )
+    assert isinstance(weights, DenseWeights)
+    return weights.write(out=weights.matrix)
+
+
+def plan(
+    X: Any,
+    regularization: float = 500.0,
+    *,
+    user: Any = None,
+    item: Any = None,
+    value: Any = None,
+    solver: str = "auto",
+    n_threads: int | None = None,
+) -> Plan:
+    """The route, seconds and peak bytes that `EASE.fit` would take here and now, without fitting.
+
+    The arguments are as for `EASE` and its `fit`. If no route fits in memory, this is the smallest.
+
+    Examples
+    --------
+    >>> import scipy.sparse
+    >>> how = plan(scipy.sparse.eye(1000, 100_000))
+    >>> how.route, how.form, how.peak_bytes < 1e9
+    ('reduced', 'factored', True)
+    """
+    settings = _solver.Settings.checked(regularization, solver, n_threads)
+    rows, _, _ = _interactions.for_training(X, Columns(user, item, value))
+    return _costs.on_this_machine(
+        _solver.plan(_gram.SparseGram(rows), settings), settings.n_threads
+    )
 
 
 def top_k(

@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ease_native import _interactions, _lapack, _native, _threads
+from ease_native._lazy import lazy
 from ease_native._progress import Report, spans
 from ease_native._rows import Array, Rows
 
@@ -42,6 +43,7 @@ class Gram(Protocol):
     flops: float  # that `fill` reports
     scratch_bytes: int  # that `fill` needs
 
+    @property
     def diagonal(self) -> Array: ...
 
     def fill(self, out: Array, n_threads: int, report: Report) -> None:
@@ -52,20 +54,26 @@ class Gram(Protocol):
 
 
 class SparseGram:
-    """Users with few items are walked pair by pair; those with many go to BLAS as dense rows."""
+    """X' diag(weights) X. Short rows are walked pair by pair; long ones go to BLAS as dense."""
 
-    def __init__(self, rows: Rows) -> None:
-        self.rows, self.n_items = rows, rows.n_columns
+    def __init__(self, rows: Rows, weights: Array | None = None) -> None:
+        self.rows, self.weights, self.n_items = rows, weights, rows.n_columns
         walk = WALK_FLOPS / 2 * np.diff(rows.indptr).astype(np.float64) ** 2
         self._heavy = walk > self.n_items**2
         # BLAS sums in the output's type, and float32 stops counting at 2²⁴.
         if not 16 <= np.count_nonzero(self._heavy) <= rows.n_rows < 2**24:
             self._heavy[:] = False
         self.flops = float(np.where(self._heavy, float(self.n_items) ** 2, walk).sum())
-        entry_bytes = (4 if rows.values is None else 12) * (2 if self._heavy.any() else 1)
-        self.scratch_bytes = entry_bytes * len(rows.indices) + 8 * BLOCK
+        self._block_rows = max(256, BLOCK // max(1, self.n_items))
+        entry_bytes = 4 if rows.values is None and weights is None else 12
+        self.scratch_bytes = entry_bytes * len(rows.indices)
+        if self._heavy.any():
+            n_dense = min(int(np.count_nonzero(self._heavy)), self._block_rows)
+            self.scratch_bytes = 2 * self.scratch_bytes + 4 * n_dense * self.n_items
 
+    @lazy
     def diagonal(self) -> Array:
+        """That of X'X, unweighted."""
         if self.rows.values is None:
             return self.rows.column_counts()
         with np.errstate(over="ignore"):
@@ -75,18 +83,34 @@ class SparseGram:
         heavy, light = (np.flatnonzero(m).astype(np.int32) for m in (self._heavy, ~self._heavy))
         rows = self.rows.take(light) if len(heavy) else self.rows
         columns = rows.transpose()
+        if self.weights is not None:
+            factors = self.weights[light][columns.indices]
+            columns = columns._replace(
+                values=factors
+                if columns.values is None
+                else np.multiply(factors, columns.values, factors)
+            )
         walk = self.flops - len(heavy) * self.n_items**2
+        threads = _threads.threads_for(walk / 4 + self.n_items**2, n_threads)
         for items in spans(self.n_items, min(8192, self.n_items * STEP_FLOPS / 2 / (walk + 1))):
-            _native.kernels.gram_rows(rows, columns, out, items.start, items.stop, n_threads)
+            _native.kernels.gram_rows(rows, columns, out, items.start, items.stop, threads)
             report(walk * (items.stop - items.start) / self.n_items)
         if len(heavy):
-            job = blas_job(report, n_threads)
             with _threads.blas_threads(n_threads):
-                for users in spans(len(heavy), max(256, BLOCK / self.n_items)):
-                    block = self.rows.take(heavy[users]).to_scipy(out.dtype).toarray()
-                    _lapack.add_gram(block, out, job)
+                self._add_dense(heavy, out, blas_job(report, n_threads))
+
+    def _add_dense(self, users: Array, out: Array, job: _lapack.Job) -> None:
+        weights = np.ones(len(users)) if self.weights is None else self.weights[users]
+        for sign in (1, -1):
+            chosen, roots = users[sign * weights > 0], np.sqrt(sign * weights[sign * weights > 0])
+            for part in spans(len(chosen), self._block_rows):
+                block = self.rows.take(chosen[part]).to_scipy(out.dtype).toarray()
+                if self.weights is not None:
+                    block *= roots[part, None]
+                _lapack.add_gram(block, sign, out, job)
 
     def times(self, probes: Array, n_threads: int) -> Array:
+        """X'X @ probes, unweighted."""
         return _native.kernels.gram_times(self.rows, probes, n_threads)
 
 
@@ -103,9 +127,8 @@ class GivenGram:
         if sp.issparse(matrix):
             matrix = _interactions.from_matrix(matrix, "G").to_scipy()
         self.matrix, self.n_items = matrix, matrix.shape[0]
-
-    def diagonal(self) -> Array:
-        return np.array(self.matrix.diagonal(), np.float64)
+        self.diagonal = np.array(matrix.diagonal(), np.float64)
+        self._lopsided = False
 
     def fill(self, out: Array, n_threads: int, report: Report) -> None:
         for rows in spans(self.n_items, BLOCK / self.n_items):
@@ -115,21 +138,29 @@ class GivenGram:
                 raise _interactions.not_finite("G", strip[i, j], rows.start + i, j)
             with np.errstate(over="ignore"):
                 out[rows] = strip
-        _check_symmetry(out)
+        self._lopsided = _symmetrize(out)
 
     def times(self, probes: Array, n_threads: int) -> Array:
-        if sp.issparse(self.matrix):
-            return np.asarray(self.matrix @ probes)
-        dtype = np.result_type(self.matrix.dtype, np.float32)
-        strips = (self.matrix[rows] for rows in spans(self.n_items, BLOCK / self.n_items))
-        native = np.float32 if dtype == np.float32 else np.float64
-        return np.vstack(
-            [dense_times(np.ascontiguousarray(s, native), probes, n_threads) for s in strips]
-        )
+        product = _times(self.matrix, probes, n_threads)
+        if self._lopsided:
+            product += _times(self.matrix.T, probes, n_threads)
+            product /= 2
+        return product
 
 
-def _check_symmetry(gram: Array) -> None:
-    """Allow only for the rounding of a G that was summed in float32."""
+def _times(matrix: Any, probes: Array, n_threads: int) -> Array:
+    if sp.issparse(matrix):
+        return np.asarray(matrix @ probes)
+    dtype = np.float32 if matrix.dtype == np.float32 else np.float64
+    strips = (matrix[rows] for rows in spans(len(matrix), BLOCK / len(matrix)))
+    return np.vstack(
+        [dense_times(np.ascontiguousarray(s, dtype), probes, n_threads) for s in strips]
+    )
+
+
+def _symmetrize(gram: Array) -> bool:
+    """Average the triangles if they differ, but only as much as sums in float32 do."""
+    lopsided = False
     norms = np.sqrt(np.abs(gram.diagonal()))
     for rows in spans(len(gram), 256):
         for columns in spans(rows.stop, 256):
@@ -143,3 +174,5 @@ def _check_symmetry(gram: Array) -> None:
                     f"G must be symmetric, but G[{i}, {j}] is {gram[i, j]} and G[{j}, {i}] is "
                     f"{gram[j, i]}; pass the whole of X.T @ X"
                 )
+            lower[...], lopsided = (lower + upper) / 2, True
+    return lopsided

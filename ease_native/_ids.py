@@ -1,13 +1,17 @@
 """Users' and items' ids, and their positions in a model."""
 
+import reprlib
 from collections.abc import Iterable
-from functools import cached_property
+from decimal import Decimal
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
+import scipy.sparse as sp
 
 from ease_native import _native
 from ease_native._errors import UnknownIdError
+from ease_native._lazy import lazy
 from ease_native._rows import Array
 
 Id = int | str
@@ -23,6 +27,8 @@ def as_list(ids: Any, name: str) -> list[Any]:
     if isinstance(ids, str | bytes) or not isinstance(ids, Iterable) or hasattr(ids, "columns"):
         shown = f"[{ids!r}]" if isinstance(ids, Id | np.integer) else "[id, ...]"
         raise TypeError(f"{name} must be a list of ids, such as {shown}, not {type(ids).__name__}")
+    if sp.issparse(ids):
+        raise TypeError(f"{name} must be a list of ids, not a sparse row; stack them in one matrix")
     for method in ("to_pylist", "to_list", "tolist"):
         if hasattr(ids, method):
             return list(getattr(ids, method)())
@@ -47,9 +53,15 @@ def _plain(value: Any, name: str) -> Id | None:
                     "read the ids as integers or as text"
                 )
             return int(value)
+    if isinstance(value, Decimal) and value.is_finite() and value == int(value):
+        return int(value)
+    shown = value if isinstance(value, np.generic) else reprlib.repr(value)
+    remedy = (
+        "lists of items go in histories=" if isinstance(value, list) else "convert them to text"
+    )
     raise TypeError(
-        f"{name} has the id {value} of type {type(value).__name__}, but ids must be "
-        "whole numbers or text; convert them to text"
+        f"{name} has the id {shown} of type {type(value).__name__}, but ids must be "
+        f"whole numbers or text; {remedy}"
     )
 
 
@@ -110,24 +122,26 @@ class Labels:
             order = np.array(sorted(range(len(ids)), key=ids.tolist().__getitem__), np.int64)
         else:
             order = np.argsort(ids)
+        ids, is_new = ids[order], np.ones(len(ids), bool)
+        is_new[1:] = ids[1:] != ids[:-1]  # 0.0 and -0.0 may have been told apart
         positions = np.full(len(distinct), -1, np.int32)
-        positions[present[order]] = np.arange(len(order))
-        return cls(ids[order]), positions
+        positions[present[order]] = np.cumsum(is_new) - 1
+        return cls(ids[is_new]), positions
 
     def __len__(self) -> int:
         return len(self.ids)
 
-    @cached_property
+    @lazy
     def _index(self) -> dict[Id | None, int]:
         return dict(zip(self.ids.tolist(), range(len(self.ids)), strict=True))
 
-    @cached_property
-    def _sorter(self) -> Array:
-        return np.argsort(self.ids, kind="stable")
+    @lazy
+    def _sorter(self) -> Array | None:
+        return None if (self.ids[1:] > self.ids[:-1]).all() else np.argsort(self.ids)
 
     def _search(self, ids: Array) -> Array:
-        at = np.searchsorted(self.ids, ids, sorter=self._sorter)
-        at = self._sorter[np.minimum(at, len(self.ids) - 1)]
+        at = np.minimum(np.searchsorted(self.ids, ids, sorter=self._sorter), len(self.ids) - 1)
+        at = at if self._sorter is None else self._sorter[at]
         return np.where(self.ids[at] == ids, at, -1).astype(np.int32)
 
     def find(self, ids: Any, name: str) -> Array:
@@ -137,15 +151,20 @@ class Labels:
             if many and self.kind is int and ids.dtype == self.ids.dtype and len(self):
                 return self._search(ids)
             ids = as_list(ids, name)
-        if self.kind is int and len(self.ids) > MAX_INDEXED and set(map(type, ids)) == {int}:
-            limits = np.iinfo(self.ids.dtype)
-            if limits.min <= min(ids) and max(ids) <= limits.max:
-                return self._search(np.array(ids, self.ids.dtype))
-        positions = _native.kernels.look_up(ids, self._index, self.kind)
-        if positions is None:
-            plain = [self._same_kind(_plain(i, name), name) for i in ids]
-            return np.array([self._index.get(i, -1) for i in plain], np.int32)
-        return positions
+        indexed = len(self.ids) <= MAX_INDEXED or self.kind is str
+        positions = _native.kernels.look_up(ids, self._index, self.kind) if indexed else None
+        if positions is not None:
+            return positions
+        if set(map(type, ids)) != {self.kind}:
+            ids = [self._same_kind(_plain(i, name), name) for i in ids]
+        if indexed:
+            return np.array([self._index.get(i, -1) for i in ids], np.int32)
+        limits = np.iinfo(self.ids.dtype)
+        low, high = limits.min, limits.max
+        possible = [i is not None and low <= i <= high for i in ids]
+        found = np.full(len(ids), -1, np.int32)
+        found[possible] = self._search(np.array(list(compress(ids, possible)), self.ids.dtype))
+        return found
 
     def _same_kind(self, value: Id | None, name: str) -> Id | None:
         if value is not None and type(value) is not self.kind and len(self):

@@ -39,16 +39,19 @@ def from_matrix(data: Any, name: str) -> Rows:
     matrix = as_matrix(data, name)
     dense = isinstance(matrix, np.ndarray)
     n_entries = np.count_nonzero(matrix) if dense else matrix.nnz
-    compressed = not dense and matrix.format == "csr"
-    _memory.require(
-        (13 if compressed else 40) * n_entries + 16 * matrix.shape[0],
-        f"Reading {name}, with {matrix.shape[0]:,} rows and {n_entries:,} entries,",
-        "Pass fewer at a time",
-    )
-    if compressed and (rows := _copy_if_canonical(matrix)) is not None:
-        return _checked(rows, matrix.data, name)
-    if dense:
-        matrix = sp.coo_array(matrix.astype(np.float32) if matrix.dtype == np.float16 else matrix)
+    task = f"Reading {name}, with {matrix.shape[0]:,} rows and {n_entries:,} entries,"
+
+    def require(per_entry: int) -> None:
+        _memory.require(per_entry * n_entries + 16 * matrix.shape[0], task, "Pass fewer at a time")
+
+    if not dense and matrix.format == "csr":
+        require(14)
+        if (rows := _copy_if_canonical(matrix)) is not None and matrix.data.all():
+            return _checked(rows, matrix.data, name)
+    require(48)
+    if dense:  # SciPy takes neither float16 nor another byte order
+        usual = matrix.dtype.isnative and matrix.dtype != np.float16
+        matrix = sp.coo_array(matrix if usual else matrix.astype(np.float64))
     elif hasattr(matrix, "check_format"):
         matrix = matrix.copy()
         matrix.check_format()  # SciPy's conversions trust the indices
@@ -78,11 +81,7 @@ def _checked(pattern: Rows, values: Array, name: str) -> Rows:
         raise not_finite(name, values[at], row, pattern.indices[at])
     if values.all():
         return pattern._replace(values=values)
-    kept = np.flatnonzero(values)
-    indptr = np.searchsorted(kept, pattern.indptr).astype(np.int64)
-    return _checked(
-        Rows(indptr, pattern.indices[kept], None, pattern.n_columns), values[kept], name
-    )
+    return _checked(pattern.where(values != 0), values[values != 0], name)
 
 
 def not_finite(name: str, value: float, row: Any, column: Any) -> ValueError:
@@ -117,7 +116,7 @@ def from_table(
     table: Any, columns: Columns, name: str, items: Labels | None = None
 ) -> tuple[Rows, Labels, Labels]:
     """Rows, users and items, both sorted by id. Given `items`, any others are skipped."""
-    series = _tables.select(table, columns)
+    series = _tables.select(table, columns, name)
     _memory.require(
         48 * len(series[0]),
         f"Reading {name}, with {len(series[0]):,} rows,",
@@ -173,6 +172,17 @@ def _warn(message: str) -> None:
     warnings.warn(message, stacklevel=level)
 
 
+def id_list(row: Any, items: Labels, name: str) -> list[Any]:
+    """One user's ids. An array with a number per item, and repeats, is a matrix's row instead."""
+    per_item = isinstance(row, np.ndarray) and row.shape == (len(items),) and is_matrix(row)
+    if per_item and len(np.unique(row)) < len(row):
+        raise TypeError(
+            f"{name} must be a list of ids, but looks like a row of a matrix. Pass a "
+            "two-dimensional matrix, or the ids as a list."
+        )
+    return as_list(row, name)
+
+
 def from_lists(lists: Any, items: Labels, name: str) -> Rows:
     """A row from each list of ids or mapping of ids to values. Unknown items are skipped."""
     if type(lists) is not list:
@@ -180,9 +190,14 @@ def from_lists(lists: Any, items: Labels, name: str) -> Rows:
             raise TypeError(
                 f"{name} must be one list of ids per user, not a {type(lists).__name__}"
             )
+        if hasattr(lists, "iloc") and not np.array_equal(lists.index, np.arange(len(lists))):
+            raise TypeError(
+                f"{name} is a Series whose index may or may not be user ids. Pass its tolist() to "
+                "go row by row, or its explode().reset_index() to go by id."
+            )
         lists = as_list(lists, name)
     plain = set(map(type, lists)) <= {list}
-    ids = lists if plain else [as_list(row, f"each element of {name}") for row in lists]
+    ids = lists if plain else [id_list(row, items, f"each element of {name}") for row in lists]
     positions = items.find(ids[0] if len(ids) == 1 else list(chain.from_iterable(ids)), name)
     indptr = np.array([0, *accumulate(map(len, ids))], np.int64)
     if plain or not any(isinstance(row, Mapping) for row in lists):
@@ -199,6 +214,18 @@ def from_lists(lists: Any, items: Labels, name: str) -> Rows:
     kept = np.unique(users * (len(items) + 1) + positions + 1, return_index=True)[1]
     kept = kept[positions[kept] >= 0]
     return _from_entries(users[kept], positions[kept], values[kept], (len(ids), len(items)), name)
+
+
+def for_training(data: Any, columns: Columns) -> tuple[Rows, Labels | None, Labels | None]:
+    """Rows, users and items. A matrix has no labels."""
+    if _tables.is_table(data):
+        return from_table(data, columns, "X")
+    if columns != (None, None, None):
+        raise TypeError(
+            "user=, item= and value= name the columns of a pandas, Polars or Arrow table, "
+            f"but X is {type(data).__name__}"
+        )
+    return from_matrix(data, "X"), None, None
 
 
 def per_user(data: Any, items: Labels, columns: Columns, name: str) -> tuple[Rows, Labels | None]:

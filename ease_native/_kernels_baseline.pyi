@@ -39,5 +39,56 @@ def score_panels(
     n_threads: int,
 ) -> None: ...
 def score_pairs(
-    histories: Rows, matrix: Array, pairs: Rows, out: Array, start: int, stop: int, n_threads: int
+    histories: Rows,
+    matrix: Array,
+    sources: Array,
+    pairs: Rows,
+    out: Array,
+    start: int,
+    stop: int,
+    n_threads: int,
 ) -> None: ...
+def score_sparse(histories: Rows, weights: Rows, out: Array, n_threads: int) -> None: ...
+
+class MinimumDegree:
+    nodes: Any
+    indptr: Any
+    indices: Any
+    parents: Any
+    heights: Any
+    n_items_below: Any
+    n_users_below: Any
+    n_steps: int
+    degree: int
+    work: float
+    def __init__(
+        self, rows: Rows, transposed: Rows, square: float, linear: float, first: range
+    ) -> None: ...
+    def run(self, more_work: float) -> bool: ...
+
+def eliminate_round(
+    lower: Rows, transposed: Rows, edges: Rows, pivots: Array, start: int, stop: int, scratch: Array
+) -> None: ...
+def invert_round(
+    lower: Rows,
+    pivots: Array,
+    entries: Array,
+    diagonal: Array,
+    start: int,
+    stop: int,
+    scratch: Array,
+) -> None: ...
+def sweep_to_core(lower: Rows, rhs: Rows, out: Rows, n_threads: int) -> None: ...
+def sweep_from_core(
+    lower: Rows,
+    pivots: Array,
+    item_nodes: Array,
+    rhs: Rows,
+    core: Array,
+    scale: Array,
+    out: Array,
+    scratch: Array,
+    singly: bool,
+) -> None: ...
+
+panel_bytes: int

@@ -1,7 +1,9 @@
 """The estimator: parameters, ids and orchestration."""
 
+import copy
 import os
 import zipfile
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -9,15 +11,14 @@ import numpy as np
 from ease_native import (
     _archive,
     _interactions,
-    _memory,
+    _pruned,
     _ranking,
     _request,
     _solver,
     _state,
-    _tables,
     _threads,
 )
-from ease_native._errors import NotFittedError, positive_float, positive_int
+from ease_native._errors import NotFittedError, positive_int
 from ease_native._estimator import Estimator
 from ease_native._gram import GivenGram, SparseGram
 from ease_native._ids import Id, Labels, as_list
@@ -25,6 +26,7 @@ from ease_native._results import Recommendations
 from ease_native._rows import Array, Rows
 from ease_native._state import State
 from ease_native._tables import Columns
+from ease_native._weights import Weights
 
 
 class EASE(Estimator):
@@ -37,6 +39,9 @@ class EASE(Estimator):
     ----------
     regularization : float
         λ, above 0. A larger one shrinks the weights and favours popular items.
+    solver : {"auto", "dense"}
+        "auto" inverts only a dense core where that is faster, and keeps large weights factored.
+        "dense" always inverts all items and keeps dense weights. Both are exact.
     n_threads : int, optional
         The most threads to use. By default, or with -1, the cores that this process may use.
 
@@ -49,8 +54,15 @@ class EASE(Estimator):
 
     _fitted: State | None = None
 
-    def __init__(self, regularization: float = 500.0, *, n_threads: int | None = None) -> None:
+    def __init__(
+        self,
+        regularization: float = 500.0,
+        *,
+        solver: Literal["auto", "dense"] = "auto",
+        n_threads: int | None = None,
+    ) -> None:
         self.regularization = regularization
+        self.solver = solver
         self.n_threads = n_threads
 
     def fit(
@@ -70,20 +82,12 @@ class EASE(Estimator):
         value : str, optional
             A table's column of values, summed over repeats. Without it, each pair counts as 1.
         """
-        regularization, n_threads = self._settings()
         if y is not None:
             raise TypeError("fit takes no y; name a table's columns with user=, item= and value=")
+        settings = self._settings()
         columns = Columns(user, item, value)
-        if _tables.is_table(X):
-            rows, users, items = _interactions.from_table(X, columns, "X")
-        elif columns != (None, None, None):
-            raise TypeError(
-                "user=, item= and value= name the columns of a pandas, Polars or Arrow table, "
-                f"but X is {type(X).__name__}"
-            )
-        else:
-            rows, users, items = _interactions.from_matrix(X, "X"), None, None
-        weights = _solver.solve(SparseGram(rows), regularization, n_threads)
+        rows, users, items = _interactions.for_training(X, columns)
+        weights = _solver.fit(SparseGram(rows), settings)
         if users is None or items is None:
             users, items = Labels.numbered(rows.n_rows), Labels.numbered(rows.n_columns)
             columns = Columns()
@@ -101,13 +105,13 @@ class EASE(Estimator):
         items : list of ids, optional
             The ids of its rows; by default their numbers.
         """
-        regularization, n_threads = self._settings()
+        settings = self._settings()
         gram = GivenGram(G)
         labels = Labels.numbered(gram.n_items) if items is None else Labels.given(items, "items")
         if len(labels) != gram.n_items:
             raise ValueError(f"items has {len(labels):,} ids, but G has {gram.n_items:,} rows")
-        weights = _solver.solve(gram, regularization, n_threads)
-        self._fitted = State(self.get_params(), weights, labels, gram.diagonal())
+        weights = _solver.fit(gram, settings)
+        self._fitted = State(self.get_params(), weights, labels, gram.diagonal)
         return self
 
     def recommend(
@@ -210,7 +214,7 @@ class EASE(Estimator):
             asked = state.items.require(as_list(items, "items"), "items")
         ranked = _ranking.rank(
             state.weights,
-            Rows(np.arange(len(asked) + 1, dtype=np.int64), asked, None, len(state.items)),
+            Rows.units(asked, len(state.items)),
             k,
             _request.tie_order(state, allow, deny),
             _threads.resolve(self.n_threads),
@@ -236,23 +240,55 @@ class EASE(Estimator):
         state = self._state()
         target = state.items.require([item], "item")[0]
         row = _request.one_history(state, history)
-        shares = state.weights.column(target)[row.indices] + 0.0
+        shares = state.weights.column(target, _threads.resolve(self.n_threads))[row.indices] + 0.0
         if row.values is not None:
             shares = shares * row.values
         order = np.argsort(-shares, kind="stable")
         ids = state.items.ids[row.indices[order]]
         return dict(zip(ids.tolist(), shares[order].tolist(), strict=True))
 
-    def weights(self) -> Array:
-        """B as a new array, in the order of `items_`. Row i is what item i says of the others."""
-        weights = self._state().weights
-        n = weights.n_items
-        _memory.require(
-            weights.dtype.itemsize * n**2,
-            f"An array of {n:,} x {n:,} weights",
-            "Use similar_items or explain",
+    def weights(self, *, sparse: bool = False) -> Any:
+        """B as a new array, in the order of `items_`. Row i is what item i says of the others.
+
+        With `sparse`, it is a SciPy CSR array, which suits a pruned model.
+        """
+        weights, n_threads = self._state().weights, _threads.resolve(self.n_threads)
+        if not sparse:
+            return weights.to_array(n_threads)
+        return (
+            _pruned.prune(weights, weights.n_items, n_threads).rows.to_scipy(weights.dtype).copy()
         )
-        return weights.to_array(np.empty((n, n), weights.dtype))
+
+    def prune(self, keep: int = 200) -> Self:
+        """A new model with only the `keep` largest weights in each item's row, by magnitude.
+
+        It is small and serves fast, and is no longer exact.
+
+        Examples
+        --------
+        >>> model = EASE(regularization=1).fit([[1, 1, 0], [1, 0, 1], [1, 1, 1], [1, 0, 0]])
+        >>> model.prune(keep=1).weights(sparse=True).nnz
+        3
+        """
+        state, keep = self._state(), positive_int("keep", keep)
+        return self._with(
+            state, _pruned.prune(state.weights, keep, _threads.resolve(self.n_threads))
+        )
+
+    def densify(self) -> Self:
+        """A new model with the same weights in the dense form, for the lowest latency."""
+        state = self._state()
+        return self._with(state, state.weights.densify(_threads.resolve(self.n_threads)))
+
+    def _with(self, state: State, weights: Weights) -> Self:
+        model = copy.copy(self)
+        model._fitted = replace(state, weights=weights)
+        return model
+
+    @property
+    def form_(self) -> str:
+        """How the weights are held: "dense", "factored" or "pruned"."""
+        return self._state().weights.form
 
     @property
     def items_(self) -> Array:
@@ -279,8 +315,14 @@ class EASE(Estimator):
         """Write the model to one .npz file, which is replaced whole or not at all.
 
         The file holds every training user's id and history, unless `include_users` is false.
+        Factored weights are made of the histories, so they are then saved in the dense form.
         """
-        _archive.write(path, self._state().to_arrays(include_users))
+        state = self._state()
+        # Other parameters that were set since the fit say nothing about these weights.
+        state = replace(state, parameters={**state.parameters, "n_threads": self.n_threads})
+        if not include_users:
+            state = state.without_users(_threads.resolve(self.n_threads))
+        _archive.write(path, state.to_arrays())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, mmap: bool = False) -> Self:
@@ -307,9 +349,8 @@ class EASE(Estimator):
     def __sklearn_is_fitted__(self) -> bool:
         return self._fitted is not None
 
-    def _settings(self) -> tuple[float, int]:
-        regularization = positive_float("regularization", self.regularization)
-        return regularization, _threads.resolve(self.n_threads)
+    def _settings(self) -> _solver.Settings:
+        return _solver.Settings.checked(self.regularization, self.solver, self.n_threads)
 
     def _state(self) -> State:
         state = self._fitted

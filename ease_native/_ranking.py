@@ -8,7 +8,7 @@ from ease_native import _memory, _native
 from ease_native._progress import Progress, spans, unreported
 from ease_native._rows import Array, Rows
 from ease_native._threads import threads_for
-from ease_native._weights import BLOCK, DenseWeights
+from ease_native._weights import BLOCK, Weights
 
 # Heap entries held at once. More users than that are ranked block by block.
 HEAP_ENTRIES = 2**22
@@ -42,7 +42,7 @@ class TieOrder(NamedTuple):
         return self.of(self.items[kept[self.items]], len(self.places))
 
 
-def _check_size(values: Array | None, weights: DenseWeights, name: str) -> None:
+def _check_size(values: Array | None, weights: Weights, name: str) -> None:
     """Leave room in the weights' type for a value times a boost, summed over a history."""
     if values is not None and len(values):
         largest = max(values.max(), -values.min())
@@ -53,7 +53,7 @@ def _check_size(values: Array | None, weights: DenseWeights, name: str) -> None:
 
 
 def rank(
-    weights: DenseWeights,
+    weights: Weights,
     histories: Rows,
     k: int,
     order: TieOrder,
@@ -71,7 +71,7 @@ def rank(
     if n_users == 1 and k <= n_items and candidates is None and boost is None:
         # Live traffic. The blocks and checks below would add a fifth to its time.
         row = np.empty((1, n_items), weights.dtype)
-        weights.score(histories, row, n_threads, unreported)
+        weights.score_rows(histories, row, n_threads, unreported)
         seen = histories if exclude_seen else None
         selection = _native.kernels.Selection(1, k, order.places, seen, excluded)
         selection.offer_scores(row, 0, 1)
@@ -81,8 +81,10 @@ def rank(
     depth = max(1, min(k, len(order.items)))
     block = max(MIN_USERS, HEAP_ENTRIES // depth)
     _memory.require(
-        (13 + weights.dtype.itemsize) * n_users * k + 16 * depth * min(block, n_users),
-        "Ranking that many users to that depth",
+        (13 + weights.dtype.itemsize) * n_users * k
+        + 16 * depth * min(block, n_users)
+        + (0 if candidates is None else 48 * len(candidates.indices)),
+        f"Ranking {k:,} items for each of {n_users:,} users",
         "Lower k, pass fewer users at a time",
     )
     positions = np.empty((n_users, k), np.int32)
@@ -112,7 +114,7 @@ def rank(
     return positions, scores
 
 
-def predict(weights: DenseWeights, histories: Rows, out: Array | None, n_threads: int) -> Array:
+def predict(weights: Weights, histories: Rows, out: Array | None, n_threads: int) -> Array:
     shape = histories.n_rows, weights.n_items
     _check_size(histories.values, weights, "a history")
     if out is None:

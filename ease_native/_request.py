@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from ease_native import _interactions, _tables
 from ease_native._ids import as_list
@@ -29,7 +30,8 @@ def histories(
             "include_users=False; pass histories="
         )
     if users is None:
-        return state.histories, state.users.ids
+        everyone = np.arange(len(state.users), dtype=np.int32)
+        return state.histories._replace(origin=everyone), state.users.ids
     users = as_list(users, "users")
     if unknown_users == "raise":
         remedy = "; pass histories= for new users, or unknown_users='popular'"
@@ -42,12 +44,28 @@ def per_user_filter(state: State, data: Any, name: str, users: Array | None, n_u
     """A table is matched to the users by id; lists and matrices go row by row."""
     columns = state.columns._replace(value=None)
     rows, named = _interactions.per_user(data, state.items, columns, name)
+    if _could_be_ids(data):
+        raise TypeError(f"{name} could be a mask or lists of ids; pass booleans, or its tolist()")
     if named is not None:
         wanted = np.arange(n_users) if users is None else users
+        if users is None and not set(named.ids.tolist()) <= set(range(n_users)):
+            raise ValueError(
+                f"{name} names its users, but these histories only have the row numbers 0 to "
+                f"{n_users - 1}; pass both as tables, or both as lists"
+            )
         return rows.take(named.find(wanted, f"the query, matched to the users of {name},"))
     if rows.n_rows != n_users:
         raise ValueError(f"{name} needs one row per user, {n_users:,}, but has {rows.n_rows:,}")
     return rows
+
+
+def _could_be_ids(data: Any) -> bool:
+    """Whether this is an array like `Recommendations.items`: no id twice in a row but padding."""
+    if not isinstance(data, np.ndarray) or data.dtype.kind not in "iu":
+        return False
+    ordered = np.sort(data[:100])
+    repeats = (ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] != -1)
+    return not repeats.any() and not np.isin(ordered, (0, 1)).all()
 
 
 def tie_order(state: State, allow: Any, deny: Any) -> TieOrder:
@@ -86,12 +104,14 @@ def multipliers(state: State, boost: Any) -> Array:
 
 
 def one_history(state: State, history: Any) -> Rows:
-    whole = _tables.is_table(history) or (_interactions.is_matrix(history) and history.ndim == 2)
-    given = (
-        history
-        if whole
-        else [history if isinstance(history, Mapping) else as_list(history, "history")]
-    )
+    if sp.issparse(history) and history.ndim == 1:
+        history = history.reshape(1, -1)
+    if _tables.is_table(history) or (_interactions.is_matrix(history) and history.ndim == 2):
+        given = history
+    elif isinstance(history, Mapping):
+        given = [history]
+    else:
+        given = [_interactions.id_list(history, state.items, "history")]
     row, _ = _interactions.per_user(given, state.items, state.columns, "history")
     if row.n_rows != 1:
         raise ValueError(f"history must be one user's, but has {row.n_rows:,} users")

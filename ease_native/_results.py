@@ -1,11 +1,12 @@
 """Ranked items, as arrays and as tables."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from ease_native import _memory
+from ease_native._lazy import lazy
 from ease_native._rows import Array
 
 
@@ -43,15 +44,15 @@ class Recommendations:
     def __repr__(self) -> str:
         return f"Recommendations(items={self.items!r},\nscores={self.scores!r})"
 
-    @cached_property
+    @lazy
     def users(self) -> Array:
         return np.arange(len(self)) if self._users is None else self._users
 
-    @cached_property
+    @lazy
     def valid(self) -> Array:
         return self._positions >= 0
 
-    @cached_property
+    @lazy
     def items(self) -> Array:
         items: Array = self._item_ids.take(self._positions)
         if len(items) and self._positions[:, -1].min() < 0:
@@ -62,6 +63,8 @@ class Recommendations:
 
     def _table(self, take: Callable[[Array, Array], Any]) -> dict[str, Any]:
         """The columns. Each id is converted once, then repeated by the table library's `take`."""
+        size = self.scores.size
+        _memory.require(80 * size, f"A table of {size:,} rows", "Pass fewer users at a time")
         rows, ranks = np.nonzero(self.valid)
         ids, positions = self._item_ids, self._positions[self.valid]
         if len(positions) < len(ids):

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from ease_native import _native
+from ease_native import _memory, _native
 
 Array: TypeAlias = NDArray[Any]
 
@@ -22,6 +22,17 @@ class Rows(NamedTuple):
     indices: Array  # int32
     values: Array | None  # float64, or None for all ones
     n_columns: int
+    origin: Array | None = None  # for training histories, each row's user: int32, -1 for nobody
+
+    @classmethod
+    def units(cls, columns: Array, n_columns: int) -> "Rows":
+        """One entry to a row."""
+        return cls(np.arange(len(columns) + 1, dtype=np.int64), columns, None, n_columns)
+
+    @classmethod
+    def from_scipy(cls, csr: Any) -> "Rows":
+        indptr, indices = csr.indptr.astype(np.int64), csr.indices.astype(np.int32, copy=False)
+        return cls(indptr, indices, csr.data.astype(np.float64, copy=False), csr.shape[1])
 
     @property
     def n_rows(self) -> int:
@@ -38,11 +49,26 @@ class Rows(NamedTuple):
         indptr = self.indptr[rows.start : rows.stop + 1]
         entries = slice(indptr[0], indptr[-1])
         values = None if self.values is None else self.values[entries]
-        return Rows(indptr - indptr[0], self.indices[entries], values, self.n_columns)
+        origin = None if self.origin is None else self.origin[rows]
+        return Rows(indptr - indptr[0], self.indices[entries], values, self.n_columns, origin)
 
     def take(self, rows: Array) -> "Rows":
         """The rows at these int32 positions. Position -1 gives an empty row."""
-        return Rows(*_native.kernels.take_rows(self, rows), self.n_columns)
+        if len(rows) > 64:
+            n_entries = int(np.maximum(self.indptr[rows + 1] - self.indptr[rows], 0).sum())
+            size = (4 if self.values is None else 12) * n_entries
+            _memory.require(size, f"A copy of {len(rows):,} rows", "Pass fewer users at a time")
+        return Rows(*_native.kernels.take_rows(self, rows), self.n_columns, rows)
+
+    def where(self, kept: Array) -> "Rows":
+        """The entries at which `kept` is true."""
+        at = np.flatnonzero(kept)
+        indptr = np.searchsorted(at, self.indptr).astype(np.int64, copy=False)
+        values = None if self.values is None else self.values[at]
+        return Rows(indptr, self.indices[at], values, self.n_columns)
+
+    def entry_rows(self) -> Array:
+        return np.repeat(np.arange(self.n_rows, dtype=np.int32), np.diff(self.indptr))
 
     def column_counts(self) -> Array:
         return _native.kernels.count_columns(self.indices, self.n_columns)

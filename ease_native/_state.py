@@ -2,20 +2,24 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
+from ease_native._dense import DenseWeights
+from ease_native._factored import FactoredWeights
+from ease_native._factors import Factors
 from ease_native._ids import Labels
+from ease_native._lazy import lazy
+from ease_native._pruned import PrunedWeights
 from ease_native._ranking import TieOrder
 from ease_native._rows import Array, Rows
 from ease_native._tables import Columns
-from ease_native._weights import DenseWeights
+from ease_native._weights import Weights
 
 FORMAT_VERSION = 1
-MAPPED = ("precision",)
+MAPPED = ("precision", "weights", "core")
 
 
 @dataclass(frozen=True)
@@ -23,21 +27,27 @@ class State:
     """Never changed once built: a model swaps it whole, so no thread sees half of a fit."""
 
     parameters: dict[str, Any]  # those that it was fitted with
-    weights: DenseWeights
+    weights: Weights
     items: Labels
     popularity: Array
     users: Labels | None = None
     histories: Rows | None = None
     columns: Columns = field(default_factory=Columns)
 
-    @cached_property
+    @lazy
     def order(self) -> TieOrder:
         return TieOrder.by_popularity(self.popularity)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return State.from_arrays, (self.to_arrays(),)
 
-    def to_arrays(self, include_users: bool = True) -> dict[str, Array]:
+    def without_users(self, n_threads: int) -> Self:
+        weights = self.weights
+        if isinstance(weights, FactoredWeights):  # the factors hold every history
+            weights = weights.densify(n_threads)
+        return replace(self, weights=weights, users=None, histories=None)
+
+    def to_arrays(self) -> dict[str, Array]:
         assert self.weights.diagonal is not None
         about = {"parameters": self.parameters, "columns": self.columns._asdict()}
         arrays = {
@@ -46,14 +56,11 @@ class State:
             "items": _from_labels(self.items),
             "popularity": self.popularity.astype(np.float64),
             "precision_diagonal": self.weights.diagonal,
-            "precision": self.weights.matrix,
+            **_from_weights(self.weights),
         }
-        if include_users and self.users is not None and self.histories is not None:
+        if self.users is not None and self.histories is not None:
             arrays["users"] = _from_labels(self.users)
-            arrays["histories_indptr"] = self.histories.indptr
-            arrays["histories_indices"] = self.histories.indices
-            if self.histories.values is not None:
-                arrays["histories_values"] = self.histories.values
+            arrays |= _from_rows("histories", self.histories)
         arrays["contents"] = _to_json(sorted(arrays))
         return arrays
 
@@ -76,13 +83,18 @@ class State:
         diagonal = _get(arrays, "precision_diagonal", (n,), "f8")
         if not n or not (diagonal > 0).all():
             raise ValueError("precision_diagonal is not positive")
-        weights = DenseWeights(_get(arrays, "precision", (n, n), "f4", "f8"), diagonal)
         users = histories = None
         if "users" in arrays:
             users = _to_labels(arrays, "users")
             histories = _to_rows(arrays, "histories", len(users), n)
+        weights = _to_weights(arrays, diagonal, 0 if users is None else len(users))
         popularity = _get(arrays, "popularity", (n,), "f8")
-        columns = Columns(**about["columns"])
+        columns = Columns(
+            **{
+                role: tuple(name) if isinstance(name, list) else name
+                for role, name in about["columns"].items()
+            }
+        )
         return cls(about["parameters"], weights, items, popularity, users, histories, columns)
 
 
@@ -98,14 +110,61 @@ def _get(arrays: Mapping[str, Array], name: str, shape: tuple[int, ...], *dtypes
     return array
 
 
+def _from_weights(weights: Weights) -> dict[str, Array]:
+    if isinstance(weights, DenseWeights):
+        return {"precision" if weights.symmetric else "weights": weights.matrix}
+    if isinstance(weights, PrunedWeights):
+        return _from_rows("pruned", weights.rows, weights.dtype)
+    assert isinstance(weights, FactoredWeights)
+    factors = weights.factors
+    return {
+        **_from_rows("lower", factors.lower),
+        "pivots": factors.pivots,
+        "item_nodes": factors.item_nodes,
+        "user_nodes": factors.user_nodes,
+        "core": factors.core,
+    }
+
+
+def _to_weights(arrays: Mapping[str, Array], diagonal: Array, n_users: int) -> Weights:
+    n = len(diagonal)
+    if "weights" in arrays:
+        return DenseWeights(_get(arrays, "weights", (n, n), "f4", "f8"), diagonal)
+    if "pruned_indptr" in arrays:
+        dtype = _get(arrays, "pruned_values", (-1,), "f4", "f8").dtype
+        return PrunedWeights(_to_rows(arrays, "pruned", n, n), dtype, diagonal)
+    if "core" not in arrays:
+        return DenseWeights.from_parts(_get(arrays, "precision", (n, n), "f4", "f8"), diagonal)
+    pivots, n_core = _get(arrays, "pivots", (-1,), "f8"), len(arrays["core"])
+    core = _get(arrays, "core", (n_core, n_core), "f4", "f8")
+    lower = _to_rows(arrays, "lower", len(pivots), len(pivots) + n_core)
+    item_nodes = _get(arrays, "item_nodes", (n,), "i4")
+    user_nodes = _get(arrays, "user_nodes", (n_users,), "i4")
+    nodes = np.concatenate([item_nodes, user_nodes[user_nodes != -1]])
+    filled = np.flatnonzero(np.diff(lower.indptr))
+    if (
+        not n_core
+        or nodes.min() < 0
+        or nodes.max() >= lower.n_columns
+        or (lower.indices[lower.indptr[filled]] <= filled).any()
+    ):
+        raise ValueError("the factors have nodes that are out of range or out of order")
+    return FactoredWeights(Factors(lower, pivots, core, item_nodes, user_nodes), diagonal)
+
+
+def _from_rows(name: str, rows: Rows, dtype: Any = np.float64) -> dict[str, Array]:
+    arrays = {f"{name}_indptr": rows.indptr, f"{name}_indices": rows.indices}
+    if rows.values is not None:
+        arrays[f"{name}_values"] = rows.values.astype(dtype, copy=False)
+    return arrays
+
+
 def _to_rows(arrays: Mapping[str, Array], name: str, n_rows: int, n_columns: int) -> Rows:
-    values = f"{name}_values"
-    rows = Rows(
-        _get(arrays, f"{name}_indptr", (n_rows + 1,), "i8"),
-        _get(arrays, f"{name}_indices", (-1,), "i4"),
-        _get(arrays, values, (-1,), "f8") if values in arrays else None,
-        n_columns,
-    )
+    values = None
+    if f"{name}_values" in arrays:
+        values = _get(arrays, f"{name}_values", (-1,), "f4", "f8").astype(np.float64, copy=False)
+    indptr = _get(arrays, f"{name}_indptr", (n_rows + 1,), "i8")
+    rows = Rows(indptr, _get(arrays, f"{name}_indices", (-1,), "i4"), values, n_columns)
     if not rows.is_canonical():
         raise ValueError(f"{name} has indices that are out of range or out of order")
     return rows

@@ -1,5 +1,7 @@
 """Reads the columns of pandas, Polars and Arrow tables."""
 
+from decimal import Decimal
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,28 +21,42 @@ def is_table(data: Any) -> bool:
 
 
 def column_names(table: Any) -> list[Any]:
-    import narwhals as nw
+    if hasattr(type(table), "collect_schema"):  # Polars
+        return list(table.collect_schema())
+    return list(table.column_names if hasattr(type(table), "column_names") else table.columns)
 
-    frame = nw.from_native(table)
-    return list(frame.columns if isinstance(frame, nw.DataFrame) else frame.collect_schema())
 
-
-def select(table: Any, columns: Columns) -> list[Any]:
+def select(table: Any, columns: Columns, name: str) -> list[Any]:
     """The named columns, as narwhals series."""
     import narwhals as nw
 
     names = column_names(table)
-    for role, name in columns._asdict().items():
-        if name not in names and (name is not None or role != "value"):
-            problem = "must name a column" if name is None else f"names no column: {name!r}"
-            raise ValueError(f"{role}= {problem}. The table's columns are {names}")
+    shown = f"{names[:20]}{' and more' * (len(names) > 20)}"
+    if columns.user is None or columns.item is None:
+        raise ValueError(
+            f"user= and item= must name columns of the table, which has {shown}. "
+            "If it is users x items, pass its to_numpy()."
+        )
+    wanted = [column for column in columns if column is not None]
+    for role, column in zip(columns._fields, wanted, strict=False):
+        if names.count(column) != 1:
+            raise ValueError(
+                f"{name} needs one column named {column!r}, for the {role}s, but has {shown}"
+            )
     if columns.user == columns.item:
         raise ValueError(f"user= and item= both name the column {columns.user!r}")
-    wanted = [name for name in columns if name is not None]
+    # The other columns are dropped first, since narwhals refuses repeated names among them.
+    distinct = list(dict.fromkeys(wanted))
+    if hasattr(type(table), "iloc"):
+        table = table.iloc[:, [names.index(column) for column in distinct]]
+    elif hasattr(type(table), "column_names"):
+        import pyarrow as pa
+
+        table = pa.table(table.select(distinct))  # which may be a record batch
     frame = nw.from_native(table)
     if isinstance(frame, nw.LazyFrame):
-        frame = frame.select(*dict.fromkeys(wanted)).collect()
-    return [frame.get_column(name) for name in wanted]
+        frame = frame.select(*distinct).collect()
+    return [frame.get_column(column) for column in wanted]
 
 
 def factorize(series: Any) -> tuple[Array, Array]:
@@ -48,18 +64,27 @@ def factorize(series: Any) -> tuple[Array, Array]:
 
     Each library's own hashing is used: through narwhals, pandas' text took ten times as long.
     """
-    if series.null_count() == len(series):  # such a column may have no type
-        return np.full(len(series), -1), np.empty(0, np.int64)
     native = series.to_native()
-    if series.implementation.is_pandas_like():
+    if series.implementation.is_pandas_like() and not hasattr(native.dtype, "pyarrow_dtype"):
         codes, distinct = native.factorize()
         return codes, np.asarray(distinct)
+    if series.null_count() == len(series):  # such a column may have no type
+        return np.full(len(series), -1), np.empty(0, np.int64)
     if series.implementation.is_polars():
         distinct = native.drop_nulls().unique()
-        codes = np.arange(len(distinct), dtype=np.int32)
-        return native.replace_strict(distinct, codes, default=-1).to_numpy(), distinct.to_numpy()
-    if hasattr(native.type, "value_type") and hasattr(native.type, "index_type"):
-        native = native.cast(native.type.value_type)  # a dictionary may hold unused values
+        codes = native.replace_strict(
+            distinct, np.arange(len(distinct), dtype=np.int32), default=-1
+        )
+        if str(distinct.dtype).endswith("128"):  # which NumPy lacks
+            return codes.to_numpy(), np.array(distinct.to_list(), object)
+        return codes.to_numpy(), distinct.to_numpy()
+    import pyarrow as pa
+
+    native = pa.table({"ids": native})["ids"]
+    if pa.types.is_dictionary(native.type):  # it may hold unused values
+        plain = native.type.value_type
+        plain = pa.large_string() if str(plain) == "string_view" else plain
+        native = native.cast(pa.dictionary(native.type.index_type, plain)).cast(plain)
     encoded = native.dictionary_encode().combine_chunks()
     distinct = encoded.dictionary.to_numpy(zero_copy_only=False)
     return encoded.indices.fill_null(-1).to_numpy(), distinct
@@ -69,6 +94,10 @@ def numbers(series: Any) -> Array:
     """A column as float64, with NaN for null."""
     import narwhals as nw
 
-    if len(series) and not (series.dtype.is_numeric() or series.dtype == nw.Boolean):
-        raise TypeError(f"the column {series.name!r} must hold numbers, not {series.dtype}")
-    return np.asarray(series.cast(nw.Float64).to_numpy(), np.float64)
+    if series.dtype.is_numeric() or series.dtype == nw.Boolean:
+        return np.asarray(series.cast(nw.Float64).to_numpy(), np.float64)
+    codes, distinct = factorize(series)  # categories, or numbers held as objects
+    for value in distinct:
+        if not isinstance(value, Real | Decimal) or isinstance(value, np.timedelta64):
+            raise TypeError(f"the column {series.name!r} must hold numbers, not {value!r}")
+    return np.append(distinct.astype(np.float64), np.nan)[codes]

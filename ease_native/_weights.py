@@ -1,11 +1,17 @@
-"""The weights B, and how they turn histories into scores."""
+"""What every form of the weights B can do, built on two primitives.
 
-from typing import Any, Self
+A form scores a block of histories, or supplies blocks of B's columns, and says which is cheaper for
+a request. The methods that take `report` tell it how many scores they have finished.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from ease_native import _native
-from ease_native._progress import Report, spans
+from ease_native import _memory, _native
+from ease_native._progress import Report, spans, unreported
 from ease_native._rows import Array, Rows
 from ease_native._threads import threads_for
 
@@ -17,74 +23,60 @@ BLOCK = 2**22
 HEAD = 1024
 
 
-class DenseWeights:
-    """B = matrix * scale, with a scale per column.
+class ColumnBlock(NamedTuple):
+    """B[:, items] = matrix[sources].T * scale[items]. No sources means matrix[:, items]."""
 
-    For a fitted model the matrix is P with its diagonal set apart, and scale = -1 / diag(P).
-    P is symmetric, so a column of B is as cheap to read as a row. The methods that take
-    `report` tell it how many scores they have finished.
-    """
+    items: Array
+    matrix: Array
+    sources: Array | None
+    scale: Array
 
-    def __init__(self, matrix: Array, diagonal: Array | None = None) -> None:
-        self.matrix, self.diagonal = matrix, diagonal
-        self.n_items, self.dtype = len(matrix), matrix.dtype
-        scale = np.ones(len(matrix)) if diagonal is None else -1 / diagonal
-        self.scale = scale.astype(self.dtype)
 
-    @classmethod
-    def from_precision(cls, precision: Array) -> Self:
-        """Take over the buffer of P."""
-        diagonal = precision.diagonal().astype(np.float64)
-        np.fill_diagonal(precision, 0)
-        return cls(precision, diagonal)
+class Weights(ABC):
+    form: ClassVar[str]
+    n_items: int
+    dtype: np.dtype[Any]
+    diagonal: Array | None  # of P
 
-    def to_array(self, out: Array) -> Array:
-        """Write B to `out`, which may be the matrix itself."""
-        for rows in spans(self.n_items, BLOCK / 16 / self.n_items):
-            np.multiply(self.matrix[rows], self.scale, out=out[rows])
-            out[rows] += 0  # no negative zeros
-        return out
+    @abstractmethod
+    def score_rows(self, histories: Rows, out: Array, n_threads: int, report: Report) -> None:
+        """out = histories @ B"""
 
-    def column(self, item: int) -> Array:
-        return np.asarray(self.matrix[item] * self.scale[item])
+    @abstractmethod
+    def column_blocks(self, items: Array, n_threads: int) -> Iterator[ColumnBlock]:
+        """The columns of these items, in order. A block may reuse the last one's memory."""
 
-    def _prefers_panels(self, histories: Rows, n_columns: int) -> bool:
-        """Packing a column costs as much as streaming it eight times, and then pays fourfold."""
-        n_entries = len(histories.indices) + len(histories.indptr)
-        return (n_entries / 4 + 8 * self.n_items) * n_columns < n_entries * self.n_items
+    @abstractmethod
+    def prefers_columns(self, histories: Rows, items: Array) -> bool:
+        """Whether scoring `items` by their columns is cheaper than scoring all by `score_rows`."""
 
-    def _panels(
-        self,
-        histories: Rows,
-        items: Array,
-        scale: Array,
-        target: Any,
-        n_threads: int,
-        report: Report,
-    ) -> None:
-        work = len(histories.indices) + 8 * (histories.n_rows + self.n_items)
-        n_threads = threads_for(work * len(items), n_threads)
-        symmetric = self.diagonal is not None
-        positive = histories.values is None or histories.values.min(initial=0) >= 0
-        bounded = symmetric and positive and not isinstance(target, np.ndarray)
-        step = 64 * (1 + STEP * n_threads // (64 * work))
-        head = min(HEAD, step, len(items))
-        for part in spans(head, head) + spans(len(items), step, head):
-            sources, skip = items[part] if symmetric else None, bounded and part.start > 0
-            _native.kernels.score_panels(
-                histories, self.matrix, scale, items[part], sources, target, skip, n_threads
-            )
-            report(histories.n_rows * (part.stop - part.start) * self.n_items / len(items))
+    @abstractmethod
+    def densify(self, n_threads: int) -> "Weights":
+        """The same weights in the dense form."""
+
+    @abstractmethod
+    def to_array(self, n_threads: int) -> Array:
+        """B as a new array."""
+
+    def row_blocks(self, histories: Rows, n_threads: int) -> Iterator[tuple[slice, Array]]:
+        """The scores, a run of users at a time. The caller may overwrite each block."""
+        for users in spans(histories.n_rows, BLOCK / self.n_items):
+            scores = np.empty((users.stop - users.start, self.n_items), self.dtype)
+            self.score_rows(histories.span(users), scores, n_threads, unreported)
+            yield users, scores
+
+    def column(self, item: int, n_threads: int) -> Array:
+        block = next(self.column_blocks(np.array([item], np.int32), n_threads))
+        column = block.matrix[:, item] if block.sources is None else block.matrix[block.sources[0]]
+        return np.asarray(column * block.scale[item])
 
     def score(self, histories: Rows, out: Array, n_threads: int, report: Report) -> None:
         """out = histories @ B"""
-        if len(out) > 1 and self._prefers_panels(histories, self.n_items):
-            items = np.arange(self.n_items, dtype=np.int32)
-            self._panels(histories, items, self.scale, out, n_threads, report)
+        items = np.arange(self.n_items, dtype=np.int32)
+        if self.prefers_columns(histories, items):
+            self._score_panels(histories, items, None, out, n_threads, report)
         else:
-            n_threads = threads_for(len(histories.indices) * self.n_items, n_threads)
-            _native.kernels.score_rows(histories, self.matrix, self.scale, out, n_threads)
-            report(out.size)
+            self.score_rows(histories, out, n_threads, report)
 
     def select(
         self,
@@ -96,27 +88,91 @@ class DenseWeights:
         report: Report,
     ) -> None:
         """Offer at least `items`, which come in the tie order, to the selection."""
-        if self._prefers_panels(histories, len(items)):
-            scale = self.scale if boost is None else (self.scale * boost).astype(self.dtype)
-            self._panels(histories, items, scale, selection, n_threads, report)
+        if self.prefers_columns(histories, items):
+            self._score_panels(histories, items, boost, selection, n_threads, report)
             return
-        for users in spans(histories.n_rows, BLOCK / self.n_items):
-            scores = np.empty((users.stop - users.start, self.n_items), self.dtype)
-            self.score(histories.span(users), scores, n_threads, report)
+        for users, scores in self.row_blocks(histories, n_threads):
             if boost is not None:
                 scores *= boost.astype(self.dtype)
             selection.offer_scores(scores, users.start, threads_for(8 * scores.size, n_threads))
+            report(scores.size)
+
+    def _score_panels(
+        self,
+        histories: Rows,
+        items: Array,
+        boost: Array | None,
+        target: Any,
+        n_threads: int,
+        report: Report,
+    ) -> None:
+        work = len(histories.indices) + 8 * (histories.n_rows + self.n_items)
+        step = 64 * (1 + STEP * n_threads // (64 * work))
+        positive = histories.values is None or histories.values.min(initial=0) >= 0
+        bounded, n_done = positive and not isinstance(target, np.ndarray), 0
+        for block in self.column_blocks(items, n_threads):
+            scale = block.scale if boost is None else (block.scale * boost).astype(self.dtype)
+            head = min(max(HEAD - n_done, 0), len(block.items))
+            for part in spans(head, step) + spans(len(block.items), step, head):
+                sources = None if block.sources is None else block.sources[part]
+                count = part.stop - part.start
+                # The bounds cost one panel, and so need a few to pay.
+                skip = bounded and sources is not None and n_done >= HEAD and count > 128
+                threads = threads_for(work * count, n_threads)
+                _native.kernels.score_panels(
+                    histories,
+                    block.matrix,
+                    scale,
+                    block.items[part],
+                    sources,
+                    target,
+                    skip,
+                    threads,
+                )
+                n_done += count
+                report(histories.n_rows * count * self.n_items / len(items))
 
     def score_pairs(self, histories: Rows, pairs: Rows, n_threads: int) -> Array:
         """The entries of histories @ B at the pattern of `pairs`."""
         by_item = pairs._replace(values=None).transpose()
-        sums = np.empty(len(pairs.indices))
-        work = 16 * float(np.sum(np.diff(histories.indptr) * np.diff(pairs.indptr)))
-        n_threads = threads_for(work, n_threads)
-        for items in spans(self.n_items, self.n_items * STEP / (work + 1)):
-            _native.kernels.score_pairs(
-                histories, self.matrix, by_item, sums, items.start, items.stop, n_threads
-            )
-        return np.asarray(
-            by_item._replace(values=sums).transpose().values * self.scale[pairs.indices]
+        items = np.flatnonzero(np.diff(by_item.indptr)).astype(np.int32)
+        if not self.prefers_pairs(histories, items):
+            values = np.empty(len(pairs.indices))
+            for users, scores in self.row_blocks(histories, n_threads):
+                part, entries = pairs.span(users), slice(*pairs.indptr[[users.start, users.stop]])
+                values[entries] = scores[part.entry_rows(), part.indices]
+            return values
+        sums = [np.empty(0)]
+        for block in self.column_blocks(items, n_threads):
+            assert block.sources is not None
+            wanted = by_item.take(block.items)
+            dots = sampled_product(histories, block.matrix, block.sources, wanted, n_threads)
+            sums.append(dots * np.repeat(block.scale[block.items], np.diff(wanted.indptr)))
+        return np.asarray(by_item._replace(values=np.concatenate(sums)).transpose().values)
+
+    def prefers_pairs(self, histories: Rows, items: Array) -> bool:
+        """As `prefers_columns`, where only a few users need each column."""
+        return self.prefers_columns(histories, items)
+
+
+def sampled_product(
+    rows: Rows, matrix: Array, sources: Array, pairs: Rows, n_threads: int
+) -> Array:
+    """rows[u] @ matrix[sources[j]], for each entry (j, u) of `pairs`."""
+    out = np.empty(len(pairs.indices))
+    work = 16 * float(pairs.column_counts() @ np.diff(rows.indptr))
+    for part in spans(pairs.n_rows, pairs.n_rows * STEP / (work + 1)):
+        _native.kernels.score_pairs(
+            rows, matrix, sources, pairs, out, part.start, part.stop, threads_for(work, n_threads)
         )
+    return out
+
+
+def square_array(n_items: int, dtype: Any, besides: float = 0) -> Array:
+    """An uninitialised items x items array, if it fits together with `besides` more bytes."""
+    _memory.require(
+        np.dtype(dtype).itemsize * n_items**2 + besides,
+        f"A dense array of {n_items:,} x {n_items:,} weights",
+        "Keep only the largest with prune",
+    )
+    return np.empty((n_items, n_items), dtype)

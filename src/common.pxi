@@ -4,7 +4,7 @@ cimport cython
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cython.parallel cimport prange, threadid
-from libc.math cimport INFINITY, fabs
+from libc.math cimport INFINITY, fabs, log2
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
 from libc.stdlib cimport qsort
 from libc.string cimport memcpy, memset
@@ -28,6 +28,7 @@ cdef extern from "simd.h" nogil:
     void sum_panel_d(const double*, const int32_t*, const double*, size, size, double*)
     void sum_rows_f(const float*, size, const int32_t*, const double*, size, size, float*)
     void sum_rows_d(const double*, size, const int32_t*, const double*, size, size, double*)
+    void add_eight(double, const double*, double*)
     void turn_f(const float**, const float*, size, size, float*, size)
     void turn_d(const double**, const double*, size, size, double*, size)
 
@@ -60,13 +61,23 @@ cdef void* address(array, size itemsize) except? NULL:
 cdef csr borrow(rows) except *:
     if rows is None:
         return csr(NULL, NULL, NULL, 0)
-    indptr, indices, values, _ = rows
+    indptr, indices, values = rows[0], rows[1], rows[2]
     cdef const int64_t* starts = <int64_t*>address(indptr, 8)
     return csr(starts, <int32_t*>address(indices, 4), <double*>address(values, 8), len(indptr) - 1)
 
 
 cdef inline double value_at(const csr* m, size p) noexcept nogil:
     return m.values[p] if m.values else 1.0
+
+
+cdef inline size locate(const csr* m, size u, size column) noexcept nogil:
+    """The entry of row u that has this column if any does, by a search without branches."""
+    cdef size p = m.indptr[u], count = m.indptr[u + 1] - p, half
+    while count > 1:
+        half = count >> 1
+        p += half * (m.indices[p + half] <= column)
+        count -= half
+    return p
 
 
 cdef inline size panel_width(const real* _) noexcept nogil:

@@ -87,12 +87,11 @@ cdef void four_rows_times(
     const real* a, size n_rows, size n, const double* z, double* out
 ) noexcept nogil:
     cdef double sums[4][N_PROBES]
-    cdef size r, j, c
+    cdef size r, j
     memset(sums, 0, sizeof(sums))
     for j in range(n):
         for r in range(4):
-            for c in range(N_PROBES):
-                sums[r][c] += a[min(r, n_rows - 1) * n + j] * z[j * N_PROBES + c]
+            add_eight(a[min(r, n_rows - 1) * n + j], z + j * N_PROBES, sums[r])
     memcpy(out, sums, n_rows * sizeof(sums[0]))
 
 
@@ -109,14 +108,9 @@ def gram_times(rows, const double[:, ::1] z, int n_threads):
 
 cdef inline void add_user(const csr* x, size u, const double* z, double* out) noexcept nogil:
     cdef double dot[N_PROBES]
-    cdef double value
-    cdef size p, c, at
+    cdef size p
     memset(dot, 0, sizeof(dot))
     for p in range(x.indptr[u], x.indptr[u + 1]):
-        value, at = value_at(x, p), <size>x.indices[p] * N_PROBES
-        for c in range(N_PROBES):
-            dot[c] += value * z[at + c]
+        add_eight(value_at(x, p), z + <size>x.indices[p] * N_PROBES, dot)
     for p in range(x.indptr[u], x.indptr[u + 1]):
-        value, at = value_at(x, p), <size>x.indices[p] * N_PROBES
-        for c in range(N_PROBES):
-            out[at + c] += value * dot[c]
+        add_eight(value_at(x, p), dot, out + <size>x.indices[p] * N_PROBES)

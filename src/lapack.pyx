@@ -149,7 +149,7 @@ cdef int potrf(Job job, int n, real* a, int ld) except -1 nogil:
             lapack.dpotrf("U", &n, a, &ld, &info)
         if info:
             with gil:
-                raise NotDefinite
+                raise NotDefinite("a pivot has the wrong sign")
         return job.done(n / 3.0 * n * n)
     potrf(job, h, a, ld)
     trsm(job, h, n - h, a, at(a, ld, 0, h), ld)
@@ -187,17 +187,46 @@ cdef int lauum(Job job, int n, real* v, int ld) except -1 nogil:
     return lauum(job, n - h, at(v, ld, h, h), ld)
 
 
-def invert(real[:, ::1] a, Job job):
-    """Replace the lower triangle with that of the inverse, in n³ flops."""
-    cdef int n = a.shape[0]
+cdef void negate(int n, real* a, int ld) noexcept nogil:
+    cdef int row, column
+    for column in range(n):
+        for row in range(column + 1):
+            at(a, ld, row, column)[0] *= -1
+
+
+def invert(real[:, ::1] matrix, int n_negative, Job job):
+    """Replace the lower triangle with that of the inverse, in n³ flops.
+
+    The matrix is [[-N, E], [E', A]], with N of order n_negative, and N and A positive definite.
+    With N = U'U, F = inv(U') E and A + F'F = W'W, it is R' J R for R = [[U, -F], [0, W]] and
+    J = diag(-I, I). So the inverse is V J V' for V = inv(R). The sign of F is put off to the end.
+    """
+    cdef int n = matrix.shape[0], h = n_negative, rest = n - h
+    cdef real* a = &matrix[0, 0]
+    cdef real* a12 = at(a, n, 0, h)
+    cdef real* a22 = at(a, n, h, h)
     with nogil:
-        potrf(job, n, &a[0, 0], n)
-        trtri(job, n, &a[0, 0], n)
-        lauum(job, n, &a[0, 0], n)
+        if h:
+            negate(h, a, n)
+            potrf(job, h, a, n)
+        if h and rest:
+            trsm(job, h, rest, a, a12, n)
+            syrk(job, T, rest, h, <real>1, a12, n, a22, n)
+        if rest:
+            potrf(job, rest, a22, n)
+        trtri(job, n, a, n)
+        if h:
+            lauum(job, h, a, n)
+            negate(h, a, n)
+        if h and rest:
+            syrk(job, N, h, rest, <real>1, a12, n, a, n)
+            trmm(job, RIGHT, T, h, rest, <real>-1, a22, a12, n)
+        if rest:
+            lauum(job, rest, a22, n)
 
 
-def add_gram(const real[:, ::1] x, real[:, ::1] out, Job job):
-    """Add x'x to the lower triangle of out."""
+def add_gram(const real[:, ::1] x, double sign, real[:, ::1] out, Job job):
+    """Add sign * x'x to the lower triangle of out."""
     cdef int n = out.shape[0]
     with nogil:
-        syrk(job, N, n, x.shape[0], <real>1, <real*>&x[0, 0], n, &out[0, 0], n)
+        syrk(job, N, n, x.shape[0], <real>sign, <real*>&x[0, 0], n, &out[0, 0], n)

@@ -43,15 +43,15 @@ cdef void stream_strip(
 
 
 def score_pairs(
-    histories, const real[:, ::1] matrix, pairs, double[::1] out, size start, size stop,
-    int n_threads,
+    histories, const real[:, ::1] matrix, const int32_t[::1] sources, pairs, double[::1] out,
+    size start, size stop, int n_threads,
 ):
-    """out[p] = histories[u] @ matrix[j], for each entry p = (j, u) in rows start:stop of pairs."""
+    """out[p] = histories[u] @ matrix[sources[j]], for each p = (j, u) in pairs[start:stop]."""
     cdef csr x = borrow(histories), m = borrow(pairs)
     cdef size j, p
     for j in prange(start, stop, nogil=True, schedule="dynamic", num_threads=n_threads):
         for p in range(m.indptr[j], m.indptr[j + 1]):
-            out[p] = sparse_dot(&x, m.indices[p], &matrix[j, 0])
+            out[p] = sparse_dot(&x, m.indices[p], &matrix[sources[j], 0])
 
 
 cdef inline double sparse_dot(const csr* x, size u, const real* dense) noexcept nogil:

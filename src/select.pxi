@@ -32,15 +32,7 @@ cdef inline void replace_root(entry* heap, size k, entry new) noexcept nogil:
 
 
 cdef inline bint contains(const csr* m, size u, size item) noexcept nogil:
-    if not m.indptr:
-        return False
-    cdef const int32_t* first = m.indices + m.indptr[u]
-    cdef size half, count = m.indptr[u + 1] - m.indptr[u]
-    while count > 1:
-        half = count >> 1
-        first += half * (first[half] <= item)
-        count -= half
-    return count and first[0] == item
+    return m.indptr and m.indptr[u] < m.indptr[u + 1] and m.indices[locate(m, u, item)] == item
 
 
 cdef inline void offer(heaps* h, size u, size item, double score, bint filter) noexcept nogil:

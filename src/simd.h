@@ -56,6 +56,12 @@ INLINE void prefetch_row(const void *row) {
 #define X86_MASK(name) name##_pd_mask
 #include "simd.h"
 
+/* y[:8] += a * x[:8] */
+INLINE void add_eight(double a, const double *x, double *y) {
+    UNROLL for (int v = 0; v < (int)(8 * sizeof(double) / sizeof(vector_d)); v++)
+        ((vector_d *)y)[v] += a * ((const vector_d *)x)[v];
+}
+
 #else
 
 #define VECTOR NAME(vector)

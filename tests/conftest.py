@@ -10,7 +10,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from threadpoolctl import threadpool_limits
 
-from ease_native import EASE, _cpu, _gram, _native, _ranking, _threads, _weights
+from ease_native import EASE, _cpu, _gram, _native, _ranking, _reduction, _threads, _weights
 
 pytest.register_assert_rewrite("tests.oracle")
 from tests.oracle import T  # noqa: E402
@@ -45,6 +45,7 @@ def pieces(request, monkeypatch):
         monkeypatch.setattr(_threads, "SERIAL", 0)
         monkeypatch.setattr(_weights, "HEAD", 3)
         monkeypatch.setattr(_weights, "BLOCK", 500)
+        monkeypatch.setattr(_reduction, "STEP", 9)
         monkeypatch.setattr(_ranking, "BLOCK", 100)
         monkeypatch.setattr(_ranking, "HEAP_ENTRIES", 64)
         monkeypatch.setattr(_ranking, "MIN_USERS", 70)

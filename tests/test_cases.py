@@ -187,8 +187,11 @@ def test_returns_and_dislikes(table):
 
 
 def test_out_of_memory(weights_of):
-    with pytest.raises(MemoryError, match=r"needs [\d,]{15,} bytes.*only [\d,]+ bytes.*rarest"):
-        weights_of(sp.eye(400_000, format="csr"), 1)
+    n = 400_000  # so entangled that no elimination leaves a small core
+    rng = np.random.default_rng(0)
+    X = sp.csr_array((np.ones(8 * n, bool), rng.integers(n, size=(2, 8 * n))), shape=(n, n))
+    with pytest.raises(MemoryError, match=r"needs [\d,]{14,} bytes.*only [\d,]+ bytes.*rarest"):
+        weights_of(X, 1)
 
 
 @pytest.mark.large

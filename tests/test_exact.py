@@ -81,7 +81,7 @@ def test_skipping_panels_loses_no_item(isa, monkeypatch, kind):
     monkeypatch.setattr(_weights, "HEAD", 64)
     boost = np.random.default_rng(0).lognormal(size=4300)
     H = sp.vstack([X] * 2)
-    assert model._fitted.weights._prefers_panels(_interactions.from_matrix(H, "H"), 4300)
+    assert model._fitted.weights.prefers_columns(_interactions.from_matrix(H, "H"), range(4300))
     top = model.recommend(histories=H, boost=boost)
     scores = np.where(dense(X) == 0, model.predict(X) * boost, -np.inf)
     best = -np.sort(np.partition(-scores, 10)[:, :10])
@@ -152,6 +152,29 @@ def test_one_pair_of_twins_in_a_large_catalogue(n_twins, regularization):
     X = sp.hstack([X, sp.csc_array(twin), sp.csc_array(twin)]).tocsr()
     P = np.linalg.inv(dense(X.T @ X) + regularization * np.eye(1002))
     assert_weights(ease_native.solve(X, regularization), np.eye(1002) - P / np.diag(P))
+
+
+@pytest.mark.parametrize("plays", [600, 1000, 1950, 3500, 9000])
+@pytest.mark.parametrize("items", [[0, 1, 2], [157, 200, 290], [5, 99, 100, 222]])
+def test_one_listener_with_a_few_tracks_on_repeat(plays, items):
+    X = np.zeros((1, 300))
+    X[0, items] = plays
+    assert_weights(ease_native.solve(X, 500), textbook(X, 500))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_check_holds_where_float32_barely_does(pieces, seed):
+    rng = np.random.default_rng(seed)
+    X = interactions(200, 100, seed, density=0.2).toarray()
+    X[:, rng.choice(100, 4)] = (rng.random(200) < 0.8)[:, None]
+    regularization = 10 ** rng.uniform(-1, 1)
+    assert_weights(ease_native.solve(X, regularization), textbook(X, regularization))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_faint_columns_among_play_counts_and_unused_items(pieces, seed):
+    X = interactions(200, 300, seed, "plays", 0.003)
+    assert_weights(ease_native.solve(X, 40), textbook(X, 40))
 
 
 @pytest.mark.parametrize("X", [np.full((5, 4), 1e9), T * 1e200])

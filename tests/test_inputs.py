@@ -1,5 +1,7 @@
 """Input means one thing, and ids come back as they went in."""
 
+import copy
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -76,6 +78,10 @@ def test_row_order_does_not_matter(table):
     assert_same(fit(table({"u": USERS[::-1], "i": ITEMS[::-1]})).recommend(), ordered.recommend())
 
 
+def arrow_backed(array):
+    return pd.Series(pd.arrays.ArrowExtensionArray(array))
+
+
 TEXT = ["", "B ", "é\n\U0001f95b"]
 INTEGERS = [-5, 7, 2**62 + 1]
 
@@ -94,6 +100,12 @@ INTEGERS = [-5, 7, 2**62 + 1]
         (INTEGERS, lambda ids: pd.Series(ids, dtype="Int64")),
         (INTEGERS, lambda ids: pd.Series(ids, dtype=object)),
         (INTEGERS, lambda ids: pd.Series(pd.Categorical(ids, INTEGERS))),
+        (TEXT, lambda ids: arrow_backed(pa.array([*ids, "unused"]).dictionary_encode())[:-1]),
+        (TEXT, lambda ids: arrow_backed(pa.array(ids, pa.string_view()))),
+        (TEXT, lambda ids: pa.table(pl.DataFrame({"i": pl.Series(ids, dtype=pl.Categorical)}))[0]),
+        (INTEGERS, lambda ids: pa.array(ids, pa.decimal128(38))),
+        (INTEGERS, lambda ids: pl.Series(ids, dtype=pl.Int128)),
+        ([0, 1, 2], lambda ids: pa.array([-0.0, *ids[1:]], pa.float64())),
         (INTEGERS, pl.Series),
         (INTEGERS, pa.array),
         ([1, 2, 17850], lambda ids: pd.Series(ids, dtype=float)),
@@ -137,9 +149,9 @@ def test_unusable_ids(ids, message):
 
 def test_column_errors(table):
     data = table({"u": [1, 2], "i": ["a", "b"], "v": [1.0, None]})
-    with pytest.raises(ValueError, match=r"user= must name a column.*\['u', 'i', 'v'\]"):
+    with pytest.raises(ValueError, match=r"must name columns.*\['u', 'i', 'v'\]"):
         EASE().fit(data)
-    with pytest.raises(ValueError, match="value= names no column: 'V'"):
+    with pytest.raises(ValueError, match="X needs one column named 'V', for the values"):
         fit(data, value="V")
     with pytest.raises(ValueError, match="both name"):
         EASE().fit(data, user="u", item="u")
@@ -159,11 +171,42 @@ def test_lazy_frames_and_numbered_columns():
     assert_weights(EASE(1).fit(headless, user=0, item=1).weights(), B_OF_T)
 
 
+def test_record_batches_and_repeated_or_nested_column_names():
+    assert_weights(fit(pa.record_batch({"u": USERS, "i": ITEMS})).weights(), B_OF_T)
+    for data in (
+        pd.DataFrame(np.c_[USERS, ITEMS, USERS, USERS], columns=list("uixx")),
+        pa.table([USERS, ITEMS, USERS, USERS], names=list("uixx")),
+    ):
+        assert_weights(fit(data).weights(), B_OF_T)
+        with pytest.raises(ValueError, match="one column named 'x'"):
+            fit(data, value="x")
+    nested = pd.DataFrame({("id", "u"): USERS, ("id", "i"): ITEMS})
+    model = copy.deepcopy(EASE(1).fit(nested, user=("id", "u"), item=("id", "i")))
+    assert_same(model.recommend(histories=nested), model.recommend())
+
+
+@pytest.mark.parametrize("dtype", [object, "category", "Sparse[int]", "Int8"])
+def test_value_columns(dtype):
+    data = pd.DataFrame({"u": [0, 0, 1], "i": [0, 1, 1], "v": pd.Series([2, 1, 3], dtype=dtype)})
+    assert_weights(fit(data, value="v").weights(), textbook([[2, 1], [0, 3]], 1))
+
+
+def test_gram_that_was_summed_in_float32():
+    rng = np.random.default_rng(0)
+    X = rng.random((50, 200), np.float32)
+    G = (X.T * rng.random(50, np.float32)) @ X
+    assert (G != G.T).any()
+    P = np.linalg.inv((G.astype(float) + G.T) / 2 + 0.5 * np.eye(200))
+    assert_weights(EASE(0.5).fit_gram(G).weights(), np.eye(200) - P / np.diag(P))
+
+
 def test_many_integer_ids_are_searched(monkeypatch):
     monkeypatch.setattr(_ids, "MAX_INDEXED", 0)
     model = EASE(1).fit_gram(T.T @ T, items=[30, 10, 20])
-    for history in ([10, 5, 99], [10, 2**70], np.full(100, 10)):
+    for history in ([10, 5, 99], [np.int64(10), 2**70, None], np.full(100, 10)):
         assert model.recommend(histories=[history], k=2).items.tolist() == [[30, 20]]
+    assert model.recommend(histories=[[]], k=1).items.tolist() == [[30]]
+    assert "_index" not in vars(model._fitted.items)
 
 
 @pytest.mark.parametrize(

@@ -67,7 +67,7 @@ VERSION_1 = {  # inside Docker, the container's own group is mounted as the root
 def test_container_limits(cgroup, monkeypatch, membership, files):
     cgroup(membership, files)
     with pytest.raises(MemoryError, match="only 50,000,000 bytes"):
-        EASE().fit(sp.eye(5000))
+        EASE(solver="dense").fit(sp.eye(5000))
     monkeypatch.setattr(_threads, "_quota", _cgroups.cpu_quota())
     assert _threads.resolve(None) == _threads.resolve(8) == 1
 
@@ -90,9 +90,13 @@ def test_every_large_allocation_is_checked(busy, monkeypatch, tmp_path):
         model.weights,
         lambda: model.predict(X),
         lambda: model.recommend(k=1000),
+        lambda: model.recommend(candidates=sp.vstack([X[:2000]] * 2) + X),
+        lambda: model.recommend([0] * 80_000, k=1),
+        lambda: model.recommend(k=40).to_pandas(),
+        lambda: model.prune(500),
         lambda: ease_native.gram(X),
         lambda: ease_native.top_k(X, B),
-        lambda: EASE().fit_gram(B),
+        lambda: EASE().fit_gram(sp.eye(2000)),
         lambda: EASE.load(tmp_path / "model.npz"),
         lambda: model.recommend(histories=sp.coo_array((10**9, 2000))),
     ):
@@ -103,9 +107,10 @@ def test_every_large_allocation_is_checked(busy, monkeypatch, tmp_path):
 
 def test_memory_is_checked_again_before_float64(monkeypatch):
     X = np.random.default_rng(0).integers(0, 5000, (20, 200))
-    free = iter([1e12, 1e12, 1e12, 0])
+    plan = ease_native.plan(X)
+    assert plan.dtype == np.float32
     monkeypatch.setattr(_memory, "UNCHECKED_BYTES", 0)
-    monkeypatch.setattr(_memory, "available", lambda: next(free))
+    monkeypatch.setattr(_memory, "available", lambda: plan.peak_bytes)
     with pytest.raises(MemoryError, match=r"float64.*log1p"):
         EASE().fit(X)
 
@@ -210,6 +215,30 @@ def test_fork(python):
     assert result.stdout == "0 True\n0 True\n", result.stderr
 
 
+@linux
+def test_fork_while_another_thread_indexes_the_ids(python):
+    result = python("""
+        import os, signal, threading, numpy as np
+        from ease_native import EASE
+        model = EASE().fit_gram(np.eye(2), items=["a", "b"])
+        entered, parent = threading.Event(), os.getpid()
+        class Slow(np.ndarray):
+            def tolist(self):
+                if os.getpid() == parent:
+                    entered.set()
+                    threading.Event().wait()
+                return super().tolist()
+        model._fitted.items.ids = model.items_.view(Slow)
+        threading.Thread(target=model.similar_items, args=(["a"],), daemon=True).start()
+        entered.wait()
+        if not os.fork():
+            signal.alarm(20)
+            os._exit(int(model.similar_items(["a"]).items[0, 0] != "b"))
+        print(os.wait()[1])
+    """)
+    assert result.stdout == "0\n", result.stderr
+
+
 @pytest.mark.parametrize("after", [0.01, 0.3, 0.9])
 def test_ctrl_c_stops_a_fit_at_the_next_step(busy, monkeypatch, after):
     model, shares = EASE(1).fit(T), []
@@ -242,7 +271,7 @@ def test_a_real_ctrl_c_ends_work_early(python, call):
     result = python(f"""
         import os, signal, threading, numpy as np, scipy.sparse as sp, ease_native
         from ease_native import _progress
-        model = ease_native.EASE(n_threads=1).fit(np.eye(3))
+        model = ease_native.EASE(solver="dense", n_threads=1).fit(np.eye(3))
         advance = _progress.Progress.advance
         def watch(progress, work):
             global last
@@ -277,10 +306,10 @@ def test_progress_shows_only_where_someone_watches(busy, monkeypatch, capsys, ca
     if place == "pipe":
         assert not stream.getvalue()
     else:
-        assert "Fitting 2,000 items" in stream.getvalue()
+        assert "Inverting 2,000 rows" in stream.getvalue()
         assert "Ranking" in stream.getvalue()
     assert not capsys.readouterr().out
-    assert "float32: residual" in caplog.text
+    assert "Accepted: the error is" in caplog.text
 
 
 def test_import_is_silent_and_loads_no_extra(python):

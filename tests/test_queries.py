@@ -154,6 +154,31 @@ def test_malformed_requests(shop, options, message):
         shop.recommend(**options)
 
 
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"histories": [T[1]]}, "looks like a row of a matrix"),
+        ({"histories": [sp.csr_matrix(T)[1]]}, "not a sparse row"),
+        ({"users": [1], "candidates": np.array([[0, 1, 2]])}, "a mask or lists of ids"),
+        ({"histories": pd.Series([[0], [0]], index=[101, 102])}, "index may or may not be user"),
+        ({"histories": [[0]], "exclude": pd.DataFrame({"user": [9], "item": [1]})}, "row numbers"),
+        ({"users": [[0]]}, "go in histories="),
+    ],
+)
+def test_ambiguous_requests_are_not_guessed_at(known, options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        known.recommend(**options)
+
+
+def test_explain_takes_one_row_of_a_matrix(known):
+    for row in (sp.csr_matrix(T)[1], sp.csr_array(T)[[1]], sp.coo_array(T[1]), T[[1]]):
+        assert known.explain(row, 1) == pytest.approx({0: 4 / 11, 2: 1 / 11})
+    with pytest.raises(TypeError, match="looks like a row"):
+        known.explain(T[1], 1)
+    with pytest.raises(ValueError, match="one user's, but has 4"):
+        known.explain(T, 1)
+
+
 def test_nobody(shop):
     for top in (shop.recommend(users=[]), shop.recommend(histories=[], candidates=[])):
         assert top.items.shape == top.scores.shape == top.valid.shape == (0, 10)

@@ -45,8 +45,8 @@ def test_every_released_format_opens(mmap, purchases, table):
 
 
 def test_the_file_describes_the_fit_and_not_later_settings(known, path):
-    known.set_params(regularization=9).save(path)
-    assert EASE.load(path).regularization == 1
+    known.set_params(regularization=9, n_threads=5).save(path)
+    assert EASE.load(path).get_params() == {"regularization": 1, "solver": "auto", "n_threads": 5}
 
 
 def test_numpy_opens_it_and_arrays_are_aligned(shop, path):

@@ -1,0 +1,73 @@
+"""Weights held as an items x items array: the form that serves fastest."""
+
+from collections.abc import Iterator
+from typing import Self
+
+import numpy as np
+
+from ease_native import _native, _weights
+from ease_native._progress import Report, spans
+from ease_native._rows import Array, Rows
+from ease_native._threads import threads_for
+from ease_native._weights import ColumnBlock, Weights
+
+
+class DenseWeights(Weights):
+    """B = matrix * scale, with a scale per column.
+
+    For a fitted model the matrix is P with its diagonal set apart, and scale = -1 / diag(P).
+    P is symmetric, so a column of B is as cheap to read as a row.
+    """
+
+    form = "dense"
+
+    def __init__(
+        self,
+        matrix: Array,
+        diagonal: Array | None = None,
+        scale: Array | None = None,
+        symmetric: bool = False,
+    ) -> None:
+        self.matrix, self.diagonal, self.symmetric = matrix, diagonal, symmetric
+        self.n_items, self.dtype = len(matrix), matrix.dtype
+        self.scale = (np.ones(len(matrix)) if scale is None else scale).astype(self.dtype)
+
+    @classmethod
+    def from_parts(cls, off_diagonal: Array, diagonal: Array) -> Self:
+        return cls(off_diagonal, diagonal, -1 / diagonal, symmetric=True)
+
+    @classmethod
+    def from_precision(cls, precision: Array) -> Self:
+        """Take over the buffer of P."""
+        diagonal = precision.diagonal().astype(np.float64)
+        np.fill_diagonal(precision, 0)
+        return cls.from_parts(precision, diagonal)
+
+    def score_rows(self, histories: Rows, out: Array, n_threads: int, report: Report) -> None:
+        n_threads = threads_for(len(histories.indices) * self.n_items, n_threads)
+        _native.kernels.score_rows(histories, self.matrix, self.scale, out, n_threads)
+        report(out.size)
+
+    def column_blocks(self, items: Array, n_threads: int) -> Iterator[ColumnBlock]:
+        yield ColumnBlock(items, self.matrix, items if self.symmetric else None, self.scale)
+
+    def prefers_columns(self, histories: Rows, items: Array) -> bool:
+        # Packing a column costs as much as streaming it eight times, and then pays fourfold.
+        n_entries = len(histories.indices) + histories.n_rows
+        return (n_entries / 4 + 8 * self.n_items) * len(items) < n_entries * self.n_items
+
+    def prefers_pairs(self, histories: Rows, items: Array) -> bool:
+        return self.symmetric
+
+    def densify(self, n_threads: int) -> Self:
+        return self
+
+    def to_array(self, n_threads: int) -> Array:
+        return self.write(_weights.square_array(self.n_items, self.dtype))
+
+    def write(self, out: Array) -> Array:
+        """Write B to `out`, which may be the matrix itself."""
+        for rows in spans(self.n_items, 2**18 / self.n_items):
+            np.multiply(self.matrix[rows], self.scale, out=out[rows])
+            out[rows] += 0  # no negative zeros
+        return out

@@ -1,0 +1,118 @@
+"""Decides whether a computed P is within the promised tolerance.
+
+For A = G + λI and any Z, one step of refinement, P (A P Z - Z), is the error of P Z. Random columns
+Z show which columns of B are the most suspect, and unit columns then give the error of each of
+their weights. The size of A P Z - Z alone lets through errors of several times the tolerance.
+"""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ease_native._gram import Gram
+from ease_native._rows import Array, Rows
+
+logger = logging.getLogger("ease_native")
+
+N_PROBES = 8  # as in src/gram.pxi
+# Beyond this rms of A P Z - Z, P is too poor to measure its own error.
+MAX_RESIDUAL = 1e-3
+# Less than is promised, as only the suspects are measured.
+OF_LARGEST, OF_COLUMN = 4e-5, 4e-4
+# Where weights cancel to 0, no type does better than this.
+NOISE = 1e-15
+# The most users that an item eliminated in float32 may have, in multiples of λ.
+MAX_CANCELLATION = 32
+# Where λ and G's diagonal lie within these, no entry of P that matters underflows in float32.
+FLOAT32_RANGE = 1e-8, 1e10
+
+
+class Inaccurate(ArithmeticError):
+    pass
+
+
+def first_type(diagonal: Array, regularization: float) -> np.dtype[Any]:
+    """The check cannot see underflow, so extreme scales start in float64."""
+    sizes = np.append(diagonal[diagonal != 0], regularization)
+    in_range = FLOAT32_RANGE[0] <= sizes.min() and sizes.max() <= FLOAT32_RANGE[1]
+    return np.dtype(np.float32 if in_range else np.float64)
+
+
+def reduced_type(rows: Rows, most_users: float, regularization: float) -> np.dtype[Any]:
+    """The type to start the reduction in, given the most popular item that it eliminates.
+
+    That item's P_jj comes out as 1/λ less nearly as much, and every solve rounds differently, which
+    the check can miss. Counts and ratings seldom pass in float32.
+    """
+    safe = rows.values is None and most_users <= MAX_CANCELLATION * regularization
+    return np.dtype(np.float32 if safe else np.float64)
+
+
+def _row_dots(a: Array, b: Array) -> Array:
+    return np.asarray(np.einsum("ij,ij->i", a, b))
+
+
+def _row_rms(matrix: Array) -> Array:
+    return np.asarray(np.sqrt(_row_dots(matrix, matrix) / N_PROBES))
+
+
+def check(
+    gram: Gram,
+    regularization: float,
+    times: Callable[[Array], Array],
+    diagonal: Array,
+    n_threads: int,
+) -> None:
+    """Raises Inaccurate unless P, given as a product and a diagonal, passes. NaN fails."""
+
+    def solve(probes: Array) -> tuple[Array, Array]:
+        """P Z and its error."""
+        solved = np.ascontiguousarray(times(probes), np.float64)
+        residual = gram.times(solved, n_threads)
+        residual += regularization * solved
+        residual -= probes
+        size = np.sqrt(np.mean(_row_rms(residual) ** 2))
+        if not (size <= MAX_RESIDUAL and diagonal.min() > 0):
+            raise Inaccurate(f"the residual is {size:.1e}")
+        return solved, times(residual)
+
+    with np.errstate(all="ignore"):
+        # Not ±1: one pair of items in 256 would get equal rows, and their difference no probe.
+        probes = np.random.default_rng(0).standard_normal((gram.n_items, N_PROBES))
+        solved, error = solve(probes)
+        noise = 4 * np.finfo(error.dtype).eps  # all that the column of an unused item shows
+        # An error in the scale of a column of P cancels in B.
+        error = error - solved * (_row_dots(error, solved) / _row_dots(solved, solved))[:, None]
+        norms, errors = _row_rms(solved / diagonal[:, None] - probes), _row_rms(error) / diagonal
+        suspects = np.concatenate(
+            [
+                _largest(errors, 5),
+                _largest((errors - noise) / (norms + noise), 5),
+                _largest(-diagonal, 3),  # where the reduction cancels the most
+                _largest(diagonal * gram.diagonal, 2),  # nearly determined by the other items
+                _largest(norms, 1),  # for the size of the largest weight
+            ]
+        )
+        sizes, misses = [], []
+        for items in suspects.reshape(-1, N_PROBES):
+            units = items, np.arange(N_PROBES)
+            probes[:] = 0
+            probes[units] = 1
+            solved, error = solve(probes)
+            exact = (solved - error) / (solved - error)[units]
+            solved /= diagonal[items]
+            solved[units] = exact[units] = 0
+            sizes.extend(np.abs(exact).max(axis=0))
+            misses.extend(np.abs(solved - exact).max(axis=0))
+        allowed = np.minimum(OF_COLUMN * np.array(sizes), OF_LARGEST * max(sizes)) + NOISE
+        share = np.max(misses / allowed)
+    if not share <= 1:
+        raise Inaccurate(f"the error is {share:.2g} times the limit")
+    logger.info("Accepted: the error is %.2g of the limit", share)
+
+
+def _largest(values: Array, count: int) -> Array:
+    """Where the largest values are, with repeats if there are too few."""
+    return np.resize(np.argpartition(values, -min(count, len(values)))[-count:], count)
