@@ -1,9 +1,12 @@
 """Install each peer in a virtual environment of its own, since their requirements conflict."""
 
+import argparse
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+
+from benchmarks.runner import OUTPUT
 
 PEERS = {
     "irspack": "0.5.2",
@@ -12,6 +15,12 @@ PEERS = {
     "lenskit": "2026.4.0",
     "rectools": "0.19.0",
 }
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--envs", type=Path, default=OUTPUT / "envs", help="folder of the peers' environments")
+    add("--python", default="3.13", help="version or path of the interpreter for new environments")
 
 
 def interpreter(peer: str, envs: Path, python: str) -> Path:

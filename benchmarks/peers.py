@@ -5,18 +5,15 @@ import json
 import subprocess
 import sys
 import time
-from pathlib import Path
 from typing import Any
 
 from scipy import sparse
 
 from benchmarks import datasets, machine
 from benchmarks.adapters import ADAPTERS
-from benchmarks.environments import PEERS, interpreter
+from benchmarks.environments import PEERS, add_arguments, interpreter
 from benchmarks.report import markdown
-from benchmarks.runner import ROOT, run
-
-OUTPUT = ROOT / ".benchmarks"
+from benchmarks.runner import OUTPUT, ROOT, run
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -27,8 +24,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--data", nargs="+", choices=datasets.DATASETS, default=["ml20m", "small"], help="sets")
     add("--libraries", nargs="+", choices=ADAPTERS, default=list(ADAPTERS), help="what to run")
     add("--timeout", type=float, default=1800, help="seconds for one library on one data set")
-    add("--envs", type=Path, default=OUTPUT / "envs", help="folder of the peers' environments")
-    add("--python", default="3.13", help="version or path of the interpreter for new environments")
+    add_arguments(parser)
     return parser.parse_args()
 
 

@@ -12,6 +12,7 @@ from typing import Any
 from scipy import sparse
 
 ROOT = Path(__file__).resolve().parent.parent
+OUTPUT = ROOT / ".benchmarks"
 
 # These override OpenBLAS's own choice of kernel and block sizes.
 UNSET = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")

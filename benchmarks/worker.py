@@ -44,6 +44,13 @@ def sample(n_users: int, size: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).permutation(n_users)[:size])
 
 
+def typical_users(X: sparse.csr_matrix) -> list[int]:
+    """The users whose histories are nearest to the median length."""
+    lengths = np.diff(X.indptr)
+    nearest = np.argsort(abs(lengths - np.median(lengths)), kind="stable")
+    return nearest[: N_WARM_UPS + N_REQUESTS].tolist()
+
+
 def time_fit(adapter: Adapter) -> float:
     adapter.model = None  # two live models would double the peak memory
     gc.collect()
@@ -84,9 +91,7 @@ def measure(library: str, X: sparse.csr_matrix, options: dict[str, Any]) -> Iter
     n_users = X.shape[0]
     yield {"top_items": adapter.items(adapter.rank(sample(n_users, N_CHECKED)))}
 
-    lengths = np.diff(X.indptr)
-    typical = np.argsort(abs(lengths - np.median(lengths)), kind="stable")
-    requests = [adapter.requests(int(user)) for user in typical[: N_WARM_UPS + N_REQUESTS]]
+    requests = [adapter.requests(user) for user in typical_users(X)]
     for name in requests[0]:
         yield {name: best_of(partial(median_seconds, [request[name] for request in requests]))}
     del requests  # they hold the model
