@@ -114,7 +114,7 @@ def test_factored_queries(isa, pieces, many_cores, X, route, share, count, by_co
 
 
 def test_factored_ties_and_strangers():
-    X = sp.block_diag([T, np.ones((5, 1)), np.ones((1, 1))])
+    X = sp.block_diag([sp.csr_array(T), np.ones((5, 1)), np.ones((1, 1))])
     top = fit(X, 1).recommend([9, 99], k=4, unknown_users="popular")
     assert top.items.tolist() == [[3, 0, 1, 2], [3, 0, 1, 2]]
     assert not top.scores.any()
