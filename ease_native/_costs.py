@@ -24,6 +24,7 @@ DIAGONAL_NS = 1.2  # the same, for diag(P)
 SPARSE_NS = 40.0  # per entry of X and of L, to sort and move it on one thread
 SQUARE_NS = 5.0  # per element of a dense square array, to get its pages, mirror and check it
 CHECK_SOLVES = 48 * 12  # the precision check, in solves of a panel: one alone costs twelve
+SCAN_NS = 0.2  # per score, to find the best in a row
 CHECK_BYTES = 500  # per item, for the precision check
 USER_BYTES = 260  # to rank a user's top 10
 BLAS_BYTES = 2**21  # that each of its threads packs operands into
@@ -153,6 +154,7 @@ def reduced_route(
     fit = seconds(PAIR_NS * sizes.pairs + wide * _inverse_ns(core))
     fit += SPARSE_NS * (n_entries + sizes.entries + 2 * n_users + 32 * n_items) / 1e9
     by_items = solves(n_items, sizes.item_reach)
+    by_users = solves(n_users, sizes.user_reach) + SCAN_NS * n_users * n_items
     applied = by_items + 3 * _dense_ranking_ns(rows)
 
     core_bytes, lower_bytes = dtype.itemsize * core**2, 12 * sizes.kept_entries + 16 * n_nodes
@@ -190,7 +192,7 @@ def reduced_route(
             DIAGONAL_NS * sizes.kept_pairs + SPARSE_NS * sizes.kept_entries * n_threads,
             solves(CHECK_SOLVES, 0),
         ),
-        seconds(0, min(applied, solves(n_users, sizes.user_reach))),
+        seconds(0, min(applied, by_users)),
         peak(
             fitting + 36 * sizes.kept_entries,
             fitting + CHECK_BYTES * n_items,
@@ -203,16 +205,16 @@ def reduced_route(
 
 def on_this_machine(plan: Plan, n_threads: int) -> Plan:
     """The plan with its inverse timed at the rate of this machine's BLAS, which varies the most."""
-    n = min(plan.core_size, 1536)
-    if n < 512:
+    n = 768
+    if plan.core_size < 2 * n:
         return replace(plan, order=None)
     block, out, best = np.ones((n, n), np.float32), np.zeros((n, n), np.float32), math.inf
-    with _threads.blas_threads(n_threads):
-        for _ in range(4):
+    with _threads.blas_threads(1):  # one thread's best time hardly depends on the load
+        for _ in range(5):
             start = time.perf_counter()
-            _lapack.add_gram(block, 1, out, _gram.blas_job(unreported, n_threads))
+            _lapack.add_gram(block, 1, out, _gram.blas_job(unreported, 1))
             best = min(best, time.perf_counter() - start)
-    # A large inverse runs about a quarter faster than a product this small.
-    change = 0.8 * best / n**3 - FLOP_NS / n_threads / 1e9
+    # A large inverse runs a little faster than a product this small.
+    change = (0.85 * best / n**3 - FLOP_NS / 1e9) / n_threads
     flops = float(plan.core_size) ** 3 * plan.dtype.itemsize / 4
     return replace(plan, order=None, seconds=plan.seconds + change * flops)

@@ -49,6 +49,18 @@ def score_pairs(
     n_threads: int,
 ) -> None: ...
 def score_sparse(histories: Rows, weights: Rows, out: Array, n_threads: int) -> None: ...
+def select_sparse(
+    histories: Rows,
+    weights: Rows,
+    order: Array,
+    boost: Array | None,
+    selection: Selection,
+    first_user: int,
+    n_threads: int,
+) -> None: ...
+def score_sparse_pairs(
+    histories: Rows, weights: Rows, pairs: Rows, out: Array, n_threads: int
+) -> None: ...
 
 class MinimumDegree:
     nodes: Any

@@ -240,9 +240,7 @@ class EASE(Estimator):
         state = self._state()
         target = state.items.require([item], "item")[0]
         row = _request.one_history(state, history)
-        shares = state.weights.column(target, _threads.resolve(self.n_threads))[row.indices] + 0.0
-        if row.values is not None:
-            shares = shares * row.values
+        shares = state.weights.shares(row, target, _threads.resolve(self.n_threads))
         order = np.argsort(-shares, kind="stable")
         ids = state.items.ids[row.indices[order]]
         return dict(zip(ids.tolist(), shares[order].tolist(), strict=True))
@@ -253,11 +251,7 @@ class EASE(Estimator):
         With `sparse`, it is a SciPy CSR array, which suits a pruned model.
         """
         weights, n_threads = self._state().weights, _threads.resolve(self.n_threads)
-        if not sparse:
-            return weights.to_array(n_threads)
-        return (
-            _pruned.prune(weights, weights.n_items, n_threads).rows.to_scipy(weights.dtype).copy()
-        )
+        return _pruned.to_sparse(weights, n_threads) if sparse else weights.to_array(n_threads)
 
     def prune(self, keep: int = 200) -> Self:
         """A new model with only the `keep` largest weights in each item's row, by magnitude.

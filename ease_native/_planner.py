@@ -1,6 +1,7 @@
 """Picks the elimination order and the form of the weights, from the sparsity pattern."""
 
 import math
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from ease_native import _costs, _factors, _memory, _native, _precision
 from ease_native._costs import Plan
 from ease_native._reduction import Order
-from ease_native._rows import Rows
+from ease_native._rows import Array, Rows
 
 # Dense weights serve fastest, so up to this size they are kept whenever they fit...
 DENSE_BYTES = 2.05e9
@@ -24,15 +25,22 @@ SEARCH_NS = 1.0  # per entry read
 START_NS = 15.0  # per entry of X and node, before the first look
 
 
-def start_search(rows: Rows, first: range | None = None) -> Any:
+def _first_nodes(rows: Rows, counts: Array) -> list[range]:
+    """The nodes to eliminate before minimum degree takes over, from the likeliest choice on.
+
+    The larger side first was best on every real data set tried. Nodes with hardly any edges
+    cost nothing in any order, and so do not count towards a side's size.
+    """
+    items, users = range(rows.n_columns), range(rows.n_columns, rows.n_columns + rows.n_rows)
+    more_items = np.count_nonzero(counts > 2) >= np.count_nonzero(np.diff(rows.indptr) > 2)
+    return [items, range(0), users] if more_items else [users, range(0), items]
+
+
+def _start_search(rows: Rows, transposed: Rows, first: range) -> Any:
     """A minimum-degree order, which goes on while a node saves more than it costs."""
-    n_items, n_nodes = rows.n_columns, rows.n_columns + rows.n_rows
-    if first is None:  # on every data set tried, the larger side first beat pure minimum degree
-        first = range(n_items) if n_items >= rows.n_rows else range(n_items, n_nodes)
     saving = 3 * _costs.FLOP_NS  # times the core's size squared, for one node less
     square = (_costs.PAIR_NS + _costs.DIAGONAL_NS) / 2
-    linear = _factors.ENTRY_NS * min(n_items, rows.n_rows) + _costs.SPARSE_NS
-    transposed = rows._replace(values=None).transpose()
+    linear = _factors.ENTRY_NS * min(rows.n_columns, rows.n_rows) + _costs.SPARSE_NS
     return _native.kernels.MinimumDegree(rows, transposed, square / saving, linear / saving, first)
 
 
@@ -53,26 +61,49 @@ def plan(
         return dense
     if n_nodes >= 2**31 or 16 * len(rows.indices) + 128 * n_nodes > free:
         return dense
-    dtype, counts = dense.dtype, rows.column_counts()
-    search, plans, best, going = start_search(rows), [dense], dense, True
+    transposed = rows._replace(values=None).transpose()
+    counts = np.diff(transposed.indptr)
+
+    def plans_along(search: Any, n_steps: int) -> Iterator[Plan]:
+        for sizes in _costs.sizes_along(search, counts, n_steps):
+            needed = _precision.reduced_type(rows, counts.max(), sizes.most_users, regularization)
+            dtype = np.promote_types(dense.dtype, needed)
+            yield from _costs.reduced_route(rows, sizes, dtype, n_threads)[: 1 + factored]
+
+    best, spent = dense, 0.0
+    for first in _first_nodes(rows, counts):
+        search = _start_search(rows, transposed, first)
+        best = _extend(search, plans_along, [dense, best], 3 * len(rows.indices), free)
+        if best.route == "reduced" and best.order is None:
+            best = replace(best, order=order_of(search, n_nodes - best.core_size))
+        spent += start + SEARCH_NS * search.work / 1e9
+        if best.peak_bytes <= free and spent + start > 2 * SEARCH_SHARE * best.seconds:
+            break
+    return best
+
+
+def _extend(
+    search: Any,
+    plans_along: Callable[[Any, int], Iterator[Plan]],
+    plans: list[Plan],
+    step: float,
+    free: float,
+) -> Plan:
+    """Run the search for as long as it is worth it. The best of its plans and the given ones."""
+    best, going = _choose(plans, free), True
     while going:
         work, n_steps, before = search.work, search.n_steps, best
-        going = search.run(max(SEARCH_STEP, work / 2, 3 * len(rows.indices)))
-        for sizes in _costs.sizes_along(search, counts, n_steps):
-            needed = _precision.reduced_type(rows, sizes.most_users, regularization)
-            dtype = np.promote_types(dense.dtype, needed)
-            plans += _costs.reduced_route(rows, sizes, dtype, n_threads)[: 1 + factored]
+        going = search.run(min(max(SEARCH_STEP, work / 2, step), 100 * SEARCH_STEP))
+        plans.extend(plans_along(search, n_steps))
         best = _choose(plans, free)
         if best.peak_bytes <= free:
             cheap = SEARCH_NS * search.work / 1e9 < SEARCH_SHARE * best.seconds
             gain = _total_seconds(before) - _total_seconds(best)
             going &= cheap or gain > 4 * SEARCH_NS * (search.work - work) / 1e9
-        elif dtype.itemsize * (n_nodes - search.n_steps) ** 2 > 4 * free:
-            going &= search.degree < 128  # beyond it, the core no longer halves
+        if (len(search.nodes) - search.n_steps) ** 2 > free:  # twice the largest core that fits
+            going &= search.degree < 128  # beyond which the core no longer halves
         going &= 64 * search.indptr[search.n_steps] < free
-    if best.route == "dense":
-        return best
-    return replace(best, order=order_of(search, n_nodes - best.core_size))
+    return best
 
 
 def _total_seconds(plan: Plan) -> float:

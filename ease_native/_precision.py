@@ -23,8 +23,6 @@ MAX_RESIDUAL = 1e-3
 OF_LARGEST, OF_COLUMN = 4e-5, 4e-4
 # Where weights cancel to 0, no type does better than this.
 NOISE = 1e-15
-# The most users that an item eliminated in float32 may have, in multiples of λ.
-MAX_CANCELLATION = 32
 # Where λ and G's diagonal lie within these, no entry of P that matters underflows in float32.
 FLOAT32_RANGE = 1e-8, 1e10
 
@@ -40,13 +38,16 @@ def first_type(diagonal: Array, regularization: float) -> np.dtype[Any]:
     return np.dtype(np.float32 if in_range else np.float64)
 
 
-def reduced_type(rows: Rows, most_users: float, regularization: float) -> np.dtype[Any]:
-    """The type to start the reduction in, given the most popular item that it eliminates.
+def reduced_type(
+    rows: Rows, most_users: float, most_eliminated: float, regularization: float
+) -> np.dtype[Any]:
+    """The type to start the reduction in. The counts are users per item.
 
-    That item's P_jj comes out as 1/λ less nearly as much, and every solve rounds differently, which
-    the check can miss. Counts and ratings seldom pass in float32.
+    The check can miss two cancellations. If λ is far below an eliminated item's count, its P_jj is
+    1/λ less nearly as much. If λ is far above every count, a seen item's score is 1 less nearly as
+    much. Counts and ratings seldom pass in float32 at all.
     """
-    safe = rows.values is None and most_users <= MAX_CANCELLATION * regularization
+    safe = rows.values is None and most_eliminated / 32 <= regularization <= 200 * most_users
     return np.dtype(np.float32 if safe else np.float64)
 
 

@@ -1,16 +1,16 @@
 """Only the largest weights, as a sparse matrix: small and fast, and no longer exact."""
 
-from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from ease_native import _memory, _native, _weights
 from ease_native._dense import DenseWeights
-from ease_native._lazy import lazy
 from ease_native._progress import Progress, Report, spans
 from ease_native._rows import Array, Rows
 from ease_native._threads import threads_for
-from ease_native._weights import ColumnBlock, Weights
+from ease_native._weights import Weights
 
 
 class PrunedWeights(Weights):
@@ -20,9 +20,8 @@ class PrunedWeights(Weights):
         self.rows, self.diagonal = rows, diagonal
         self.n_items, self.dtype = rows.n_rows, dtype
 
-    @lazy
-    def _columns(self) -> Rows:
-        return self.rows.transpose()
+    def _additions(self, histories: Rows) -> float:
+        return len(histories.indices) * len(self.rows.indices) / self.n_items
 
     def score_rows(self, histories: Rows, out: Array, n_threads: int, report: Report) -> None:
         _native.kernels.score_sparse(
@@ -30,14 +29,42 @@ class PrunedWeights(Weights):
         )
         report(out.size)
 
-    def column_blocks(self, items: Array, n_threads: int) -> Iterator[ColumnBlock]:
-        ones = np.ones(self.n_items, self.dtype)
-        for part in spans(len(items), _weights.BLOCK / self.n_items):
-            matrix = self._columns.take(items[part]).to_scipy(self.dtype).toarray()
-            yield ColumnBlock(items[part], matrix, np.arange(len(matrix), dtype=np.int32), ones)
+    def select(
+        self,
+        histories: Rows,
+        items: Array,
+        boost: Array | None,
+        selection: Any,
+        n_threads: int,
+        report: Report,
+    ) -> None:
+        n_scores, additions = histories.n_rows * self.n_items, self._additions(histories)
+        if 32 * additions > n_scores:  # scanning whole rows then beats tracking what was touched
+            return super().select(histories, items, boost, selection, n_threads, report)
+        n_threads = threads_for(128 * additions, n_threads)
+        for users in spans(
+            histories.n_rows, histories.n_rows * _weights.STEP / 128 / (additions + 1)
+        ):
+            part = histories.span(users)
+            _native.kernels.select_sparse(
+                part, self.rows, items, boost, selection, users.start, n_threads
+            )
+            report(part.n_rows * self.n_items)
 
-    def prefers_columns(self, histories: Rows, items: Array) -> bool:
-        return False
+    def score_pairs(self, histories: Rows, pairs: Rows, n_threads: int) -> Array:
+        out, additions = np.empty(len(pairs.indices)), self._additions(histories)
+        n_threads = threads_for(64 * additions, n_threads)
+        for users in spans(
+            histories.n_rows, histories.n_rows * _weights.STEP / 64 / (additions + 1)
+        ):
+            _native.kernels.score_sparse_pairs(
+                histories.span(users),
+                self.rows,
+                pairs.span(users),
+                out[pairs.indptr[users.start] :],
+                n_threads,
+            )
+        return out
 
     def densify(self, n_threads: int) -> DenseWeights:
         return DenseWeights(self.to_array(n_threads), self.diagonal)
@@ -50,12 +77,11 @@ class PrunedWeights(Weights):
 def prune(weights: Weights, keep: int, n_threads: int) -> PrunedWeights:
     """Keep the largest weights of each row, by magnitude. Zeros are not stored."""
     n = weights.n_items
-    if isinstance(weights, PrunedWeights) and keep >= np.diff(weights.rows.indptr).max():
-        return weights
     keep = min(keep, n)
-    _memory.require(
-        36 * n * keep, f"Keeping {keep:,} weights for each of {n:,} items", "Keep fewer"
-    )
+    if isinstance(weights, PrunedWeights):
+        return PrunedWeights(_largest(weights.rows, keep), weights.dtype, weights.diagonal)
+    task = f"A sparse copy of {keep:,} weights for each of {n:,} items"
+    _memory.require(36 * n * keep, task, "Prune with a lower keep")
     items = np.arange(n, dtype=np.int32)
     targets, values = np.empty((n, keep), np.int32), np.empty((n, keep), weights.dtype)
     with Progress("Pruning", n) as progress:
@@ -75,3 +101,28 @@ def prune(weights: Weights, keep: int, n_threads: int) -> PrunedWeights:
     kept = Rows(indptr, targets.ravel(), values.ravel().astype(np.float64), n)
     kept = kept if values.all() else kept.where(values.ravel() != 0)
     return PrunedWeights(kept, weights.dtype, weights.diagonal)
+
+
+def _largest(rows: Rows, keep: int) -> Rows:
+    assert rows.values is not None
+    _memory.require(32 * len(rows.values), "Pruning again", "Prune the original model")
+    kept = np.ones(len(rows.values), bool)
+    for row in np.flatnonzero(np.diff(rows.indptr) > keep).tolist():
+        start, stop = rows.indptr[row : row + 2]
+        kept[start + np.argsort(-np.abs(rows.values[start:stop]), kind="stable")[keep:]] = False
+    return rows.where(kept)
+
+
+def to_sparse(weights: Weights, n_threads: int) -> Any:
+    """B as a new SciPy CSR array."""
+    pruned = (
+        weights
+        if isinstance(weights, PrunedWeights)
+        else prune(weights, weights.n_items, n_threads)
+    )
+    rows = pruned.rows
+    assert rows.values is not None
+    _memory.require(12 * len(rows.values), "A copy of the weights", "Prune with a lower keep")
+    indptr = rows.indptr.astype(np.int32 if len(rows.values) < 2**31 else np.int64)
+    arrays = rows.values.astype(weights.dtype), rows.indices.copy(), indptr
+    return sp.csr_array(arrays, shape=(weights.n_items, weights.n_items))

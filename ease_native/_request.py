@@ -36,8 +36,9 @@ def histories(
     if unknown_users == "raise":
         remedy = "; pass histories= for new users, or unknown_users='popular'"
         positions = state.users.require(users, "users", remedy)
-        return state.histories.take(positions), state.users.ids.take(positions)
-    return state.histories.take(state.users.find(users, "users")), state.users.like(users, "users")
+        return state.histories.take(positions, positions), state.users.ids.take(positions)
+    positions = state.users.find(users, "users")
+    return state.histories.take(positions, positions), state.users.like(users, "users")
 
 
 def per_user_filter(state: State, data: Any, name: str, users: Array | None, n_users: int) -> Rows:

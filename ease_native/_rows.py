@@ -52,13 +52,13 @@ class Rows(NamedTuple):
         origin = None if self.origin is None else self.origin[rows]
         return Rows(indptr - indptr[0], self.indices[entries], values, self.n_columns, origin)
 
-    def take(self, rows: Array) -> "Rows":
+    def take(self, rows: Array, origin: Array | None = None) -> "Rows":
         """The rows at these int32 positions. Position -1 gives an empty row."""
         if len(rows) > 64:
             n_entries = int(np.maximum(self.indptr[rows + 1] - self.indptr[rows], 0).sum())
             size = (4 if self.values is None else 12) * n_entries
             _memory.require(size, f"A copy of {len(rows):,} rows", "Pass fewer users at a time")
-        return Rows(*_native.kernels.take_rows(self, rows), self.n_columns, rows)
+        return Rows(*_native.kernels.take_rows(self, rows), self.n_columns, origin)
 
     def where(self, kept: Array) -> "Rows":
         """The entries at which `kept` is true."""

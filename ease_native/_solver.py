@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -38,7 +37,9 @@ class Settings(NamedTuple):
         )
 
 
-def plan(gram: Gram, settings: Settings, factored: bool = True) -> Plan:
+def plan(
+    gram: Gram, settings: Settings, factored: bool = True, dtype: np.dtype[Any] | None = None
+) -> Plan:
     regularization, solver, n_threads = settings
     _memory.require(
         64 * gram.n_items,
@@ -47,7 +48,8 @@ def plan(gram: Gram, settings: Settings, factored: bool = True) -> Plan:
     )
     if not gram.diagonal.any():
         raise ValueError("there are no interactions to learn from: the input is empty or all zeros")
-    dtype = _precision.first_type(gram.diagonal, regularization)
+    if dtype is None:
+        dtype = _precision.first_type(gram.diagonal, regularization)
     dense = _costs.dense_route(gram, dtype, n_threads)
     if solver == "dense" or not isinstance(gram, SparseGram):
         return dense
@@ -57,9 +59,8 @@ def plan(gram: Gram, settings: Settings, factored: bool = True) -> Plan:
 def fit(gram: Gram, settings: Settings, factored: bool = True) -> Weights:
     """The weights, in the dense form unless they may be `factored`."""
     regularization, _, n_threads = settings
-    first = plan(gram, settings, factored)
-    for attempt in _attempts(gram, first, n_threads):
-        _require_memory(gram, attempt, attempt is first)
+    for number, attempt in enumerate(_attempts(gram, settings, factored)):
+        _require_memory(gram, attempt, number == 0)
         logger.info("Fitting %d items by %r", gram.n_items, attempt)
         try:
             return _run(gram, regularization, attempt, n_threads)
@@ -72,14 +73,12 @@ def fit(gram: Gram, settings: Settings, factored: bool = True) -> Weights:
     )
 
 
-def _attempts(gram: Gram, first: Plan, n_threads: int) -> Iterator[Plan]:
-    yield first
-    if first.dtype != FLOAT64:
-        densified = first.route == "reduced" and first.form == "dense"
-        square = first.core_size**2 + densified * gram.n_items**2
-        yield replace(first, dtype=FLOAT64, peak_bytes=first.peak_bytes + 4 * square)
-    if first.route != "dense":
-        yield _costs.dense_route(gram, FLOAT64, n_threads)
+def _attempts(gram: Gram, settings: Settings, factored: bool) -> Iterator[Plan]:
+    yield (attempt := plan(gram, settings, factored))
+    if attempt.dtype != FLOAT64:
+        yield (attempt := plan(gram, settings, factored, FLOAT64))
+    if attempt.route != "dense":
+        yield _costs.dense_route(gram, FLOAT64, settings.n_threads)
 
 
 def _require_memory(gram: Gram, attempt: Plan, is_first: bool) -> None:

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ease_native import _memory
 from ease_native._dense import DenseWeights
 from ease_native._factored import FactoredWeights
 from ease_native._factors import Factors
@@ -43,7 +44,12 @@ class State:
 
     def without_users(self, n_threads: int) -> Self:
         weights = self.weights
-        if isinstance(weights, FactoredWeights):  # the factors hold every history
+        if isinstance(weights, FactoredWeights):
+            _memory.require(
+                weights.dtype.itemsize * weights.n_items**2,
+                "Factored weights are made of the users' histories. Saving dense ones instead",
+                "Save the result of prune",
+            )
             weights = weights.densify(n_threads)
         return replace(self, weights=weights, users=None, histories=None)
 

@@ -100,4 +100,4 @@ def numbers(series: Any) -> Array:
     for value in distinct:
         if not isinstance(value, Real | Decimal) or isinstance(value, np.timedelta64):
             raise TypeError(f"the column {series.name!r} must hold numbers, not {value!r}")
-    return np.append(distinct.astype(np.float64), np.nan)[codes]
+    return np.asarray(np.append(distinct.astype(np.float64), np.nan)[codes])

@@ -42,13 +42,13 @@ class Weights(ABC):
     def score_rows(self, histories: Rows, out: Array, n_threads: int, report: Report) -> None:
         """out = histories @ B"""
 
-    @abstractmethod
     def column_blocks(self, items: Array, n_threads: int) -> Iterator[ColumnBlock]:
         """The columns of these items, in order. A block may reuse the last one's memory."""
+        raise NotImplementedError("only a form that sometimes prefers columns supplies them")
 
-    @abstractmethod
     def prefers_columns(self, histories: Rows, items: Array) -> bool:
         """Whether scoring `items` by their columns is cheaper than scoring all by `score_rows`."""
+        return False
 
     @abstractmethod
     def densify(self, n_threads: int) -> "Weights":
@@ -65,10 +65,12 @@ class Weights(ABC):
             self.score_rows(histories.span(users), scores, n_threads, unreported)
             yield users, scores
 
-    def column(self, item: int, n_threads: int) -> Array:
-        block = next(self.column_blocks(np.array([item], np.int32), n_threads))
-        column = block.matrix[:, item] if block.sources is None else block.matrix[block.sources[0]]
-        return np.asarray(column * block.scale[item])
+    def shares(self, history: Rows, item: int, n_threads: int) -> Array:
+        """Each entry of one history times its weight for `item`."""
+        targets = Rows.units(np.full(len(history.indices), item, np.int32), self.n_items)
+        shares = self.score_pairs(Rows.units(history.indices, self.n_items), targets, n_threads)
+        shares[history.indices == item] = 0
+        return (shares if history.values is None else shares * history.values) + 0.0
 
     def score(self, histories: Rows, out: Array, n_threads: int, report: Report) -> None:
         """out = histories @ B"""
@@ -168,10 +170,10 @@ def sampled_product(
     return out
 
 
-def square_array(n_items: int, dtype: Any, besides: float = 0) -> Array:
-    """An uninitialised items x items array, if it fits together with `besides` more bytes."""
+def square_array(n_items: int, dtype: Any) -> Array:
+    """An uninitialised items x items array, if it fits."""
     _memory.require(
-        np.dtype(dtype).itemsize * n_items**2 + besides,
+        np.dtype(dtype).itemsize * n_items**2,
         f"A dense array of {n_items:,} x {n_items:,} weights",
         "Keep only the largest with prune",
     )

@@ -10,3 +10,55 @@ def score_sparse(histories, weights, real[:, ::1] out, int n_threads):
         for p in range(x.indptr[u], x.indptr[u + 1]):
             for q in range(b.indptr[x.indices[p]], b.indptr[x.indices[p] + 1]):
                 out[u, b.indices[q]] += <real>(value_at(&x, p) * value_at(&b, q))
+
+
+cdef inline size accumulate(
+    const csr* x, const csr* b, size u, double* sums, int32_t* marks, int32_t* touched
+) noexcept nogil:
+    """Sum the user's scores at the items that they touch, which get the mark u + 1."""
+    cdef size p, q, j, count = 0
+    for p in range(x.indptr[u], x.indptr[u + 1]):
+        for q in range(b.indptr[x.indices[p]], b.indptr[x.indices[p] + 1]):
+            j = b.indices[q]
+            if marks[j] != u + 1:
+                marks[j], sums[j], touched[count] = <int32_t>(u + 1), 0, <int32_t>j
+                count += 1
+            sums[j] += value_at(x, p) * value_at(b, q)
+    return count
+
+
+def select_sparse(
+    histories, weights, const int32_t[::1] order, const double[::1] boost, Selection selection,
+    size first_user, int n_threads,
+):
+    """Offer the items that each history touches, then the others in the tie order, at 0."""
+    cdef csr x = borrow(histories), b = borrow(weights)
+    cdef double[:, ::1] sums = np.empty((n_threads, b.n_rows))
+    cdef int32_t[:, ::1] marks = np.zeros((n_threads, b.n_rows), np.int32)
+    cdef int32_t[:, ::1] touched = np.empty((n_threads, b.n_rows), np.int32)
+    cdef heaps* h = &selection.h
+    cdef size u, t, p, j, user
+    for u in prange(x.n_rows, nogil=True, schedule="guided", num_threads=n_threads):
+        t, user = threadid(), first_user + u
+        for p in range(accumulate(&x, &b, u, &sums[t, 0], &marks[t, 0], &touched[t, 0])):
+            j = touched[t, p]
+            offer(h, user, j, sums[t, j] if boost is None else sums[t, j] * boost[j], True)
+        for p in range(order.shape[0]):
+            if worse(entry(0, p), h.entries[user * h.k]):
+                break
+            if marks[t, order[p]] != u + 1:
+                offer(h, user, order[p], 0, True)
+
+
+def score_sparse_pairs(histories, weights, pairs, double[::1] out, int n_threads):
+    """out = the entries of histories @ weights at the pattern of `pairs`."""
+    cdef csr x = borrow(histories), b = borrow(weights), m = borrow(pairs)
+    cdef double[:, ::1] sums = np.empty((n_threads, b.n_rows))
+    cdef int32_t[:, ::1] marks = np.zeros((n_threads, b.n_rows), np.int32)
+    cdef int32_t[:, ::1] touched = np.empty((n_threads, b.n_rows), np.int32)
+    cdef size u, t, p
+    for u in prange(x.n_rows, nogil=True, schedule="guided", num_threads=n_threads):
+        t = threadid()
+        accumulate(&x, &b, u, &sums[t, 0], &marks[t, 0], &touched[t, 0])
+        for p in range(m.indptr[u], m.indptr[u + 1]):
+            out[p] = sums[t, m.indices[p]] if marks[t, m.indices[p]] == u + 1 else 0

@@ -94,6 +94,7 @@ def test_every_large_allocation_is_checked(busy, monkeypatch, tmp_path):
         lambda: model.recommend([0] * 80_000, k=1),
         lambda: model.recommend(k=40).to_pandas(),
         lambda: model.prune(500),
+        lambda: model.weights(sparse=True),
         lambda: ease_native.gram(X),
         lambda: ease_native.top_k(X, B),
         lambda: EASE().fit_gram(sp.eye(2000)),

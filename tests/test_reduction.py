@@ -33,8 +33,10 @@ def fit(X, regularization, route="items first", form="factored", share=1.0, n_th
             pass
         n_steps = len(first) if route in ("dual", "usual") else int(share * search.n_steps)
         order = _planner.order_of(search, n_steps)
-        most_users = rows.column_counts()[order.nodes[order.nodes < n]].max(initial=0)
-        dtype = _precision.reduced_type(rows, most_users, regularization)
+        counts = rows.column_counts()
+        eliminated = counts[order.nodes[order.nodes < n]].max(initial=0)
+        dtype = _precision.reduced_type(rows, counts.max(), eliminated, regularization)
+        dtype = np.promote_types(dtype, usual.dtype)
         size = n + m - n_steps
         return replace(usual, route="reduced", form=form, core_size=size, dtype=dtype, order=order)
 
@@ -79,9 +81,7 @@ def test_play_counts_on_every_route(route):
     rng = np.random.default_rng(0)
     X = rng.integers(1, 300_000, (50, 200)) * (rng.random((50, 200)) < 0.2)
     B = textbook(X, 500)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(EASE, "form_", "factored")  # falling back is allowed here
-        model = fit(X, 500, route)
+    model = fit(X, 500, route)
     assert_weights(model.weights(), B)
     expected = np.argsort(-np.where(X == 0, X @ B, -np.inf))[:, :10]
     assert (model.recommend().items == expected).mean() > 0.98
@@ -160,7 +160,16 @@ def test_every_form_answers_from_its_own_weights(isa, pieces, model, sparse_data
 def test_no_form_leaks_histories(model, tmp_path):
     model.save(tmp_path / "model.npz", include_users=False)
     with np.load(tmp_path / "model.npz") as arrays:
-        assert not [name for name in arrays if name.startswith(("hist", "user", "lower", "core"))]
+        others = {
+            "format_version",
+            "contents",
+            "about",
+            "items",
+            "popularity",
+            "precision_diagonal",
+        }
+        pruned = {"pruned_indptr", "pruned_indices", "pruned_values"}
+        assert set(arrays) - others in ({"precision"}, {"weights"}, pruned)
     np.testing.assert_allclose(
         EASE.load(tmp_path / "model.npz").weights(), model.weights(), atol=1e-7
     )
@@ -182,7 +191,8 @@ def test_prune_keeps_the_largest_of_each_row(isa, pieces, sparse_data, form, kee
     np.testing.assert_allclose(*largest, atol=1e-6)
     kept.data[:] = 0
     assert pruned.weights().any()
-    assert np.diff(pruned.prune(1).weights(sparse=True).indptr).max() == 1
+    again = np.abs(pruned.prune(1).weights())
+    np.testing.assert_allclose(again.sum(axis=1), np.abs(B).max(axis=1), atol=1e-6)
 
 
 def test_bad_arguments(known):
@@ -247,13 +257,55 @@ def test_the_planner_chooses(monkeypatch, X, route, form):
         assert plan.seconds < usual.seconds
 
 
-def test_the_planner_fits_the_memory(monkeypatch):
+def scattered(n_users, n_items, n_entries):
+    rng = np.random.default_rng(n_items)
+    entries = rng.integers(n_users, size=n_entries), rng.integers(n_items, size=n_entries)
+    return sp.csr_array((np.ones(n_entries, bool), entries), shape=(n_users, n_items))
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize(
+    ("n_rare", "per_item"), [(70_000, 0), (19_000, 0), (60_000, 1), (25_000, 3)]
+)
+def test_a_long_tail_does_not_mislead_the_planner(monkeypatch, n_rare, per_item, transposed):
+    monkeypatch.setattr(_memory, "available", lambda: 8e9)
+    X = sp.hstack([scattered(20_000, 2000, 400_000), scattered(20_000, n_rare, n_rare * per_item)])
+    plan = ease_native.plan(X.T if transposed else X)
+    assert plan.route == "reduced"
+    assert plan.core_size < (16_000 if per_item == 3 else 6000)
+
+
+def test_seen_items_score_right_under_a_huge_regularization():
+    X = wide(100, 600)
+    scores = X @ textbook(X, 1e7)
+    assert_top(fit(X, 1e7).recommend(exclude_seen=False), scores, np.ones(X.shape, bool))
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"deny": range(0, 3000, 3)}, {"boost": np.arange(3000) % 3}]
+)
+def test_sparse_scores_rank_as_dense_ones_do(isa, pieces, options):
+    """Short histories touch few items: untouched ones score 0, above the negative scores."""
+    X = interactions(1500, 3000, density=0.001)
+    pruned = EASE(2).fit(X).prune(4)
+    assert pruned.weights(sparse=True).min() < 0
+    for k in (3, 40, 3000):
+        top, same = (m.recommend(range(200), k=k, **options) for m in (pruned, pruned.densify()))
+        np.testing.assert_allclose(top.scores, same.scores, atol=1e-6)
+        zero = (same.scores == 0) & (top.scores == 0)
+        assert zero.any()
+        assert (top.items[zero] == same.items[zero]).all()
+
+
+def test_the_planner_fits_the_memory(monkeypatch, tmp_path):
     X = wide(300, 6000)
     monkeypatch.setattr(_memory, "available", lambda: 1e8)
     users, items = X.nonzero()
     plan = ease_native.plan(pd.DataFrame({"u": users, "i": items}), user="u", item="i")
     model = EASE().fit(X)
     assert plan.form == model.form_ == "factored"
+    with pytest.raises(MemoryError, match=r"made of the users' histories.*prune"):
+        model.save(tmp_path / "model.npz", include_users=False)
     for call in (model.densify, model.weights, lambda: ease_native.solve(X)):
         with pytest.raises(MemoryError, match="only 100,000,000 bytes"):
             call()
@@ -292,6 +344,6 @@ def test_a_failed_check_leads_to_float64_and_then_to_the_dense_route(monkeypatch
         check(*arguments, **options)
 
     monkeypatch.setattr(_precision, "check", fail_at_first)
-    monkeypatch.setattr(_planner, "DENSE_BYTES", 0)
+    monkeypatch.setattr(_planner, "DENSE_BYTES", 5 * 3000**2)  # so that float64 changes the form
     model = EASE(20).fit(wide(200, 3000))
     assert (model.dtype_, model.form_) == (np.float64, ["factored", "dense"][failures - 1])
