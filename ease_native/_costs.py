@@ -26,7 +26,7 @@ SQUARE_NS = 5.0  # per element of a dense square array, to get its pages, mirror
 CHECK_SOLVES = 48 * 12  # the precision check, in solves of a panel: one alone costs twelve
 SCAN_NS = 0.2  # per score, to find the best in a row
 CHECK_BYTES = 500  # per item, for the precision check
-USER_BYTES = 260  # to rank a user's top 10
+USER_BYTES = 420  # to rank a user's top 10
 BLAS_BYTES = 2**21  # that each of its threads packs operands into
 
 

@@ -11,6 +11,7 @@ import scipy.sparse as sp
 
 from ease_native import _memory, _native, _tables
 from ease_native._ids import Labels, as_list
+from ease_native._progress import spans
 from ease_native._rows import Array, Rows
 from ease_native._tables import Columns
 
@@ -44,15 +45,15 @@ def from_matrix(data: Any, name: str) -> Rows:
     def require(per_entry: int) -> None:
         _memory.require(per_entry * n_entries + 16 * matrix.shape[0], task, "Pass fewer at a time")
 
-    if not dense and matrix.format == "csr":
+    if dense:
+        require(28)
+        return _from_dense(matrix, name)
+    if matrix.format == "csr":
         require(14)
         if (rows := _copy_if_canonical(matrix)) is not None and matrix.data.all():
             return _checked(rows, matrix.data, name)
     require(48)
-    if dense:  # SciPy takes neither float16 nor another byte order
-        usual = matrix.dtype.isnative and matrix.dtype != np.float16
-        matrix = sp.coo_array(matrix if usual else matrix.astype(np.float64))
-    elif hasattr(matrix, "check_format"):
+    if hasattr(matrix, "check_format"):
         matrix = matrix.copy()
         matrix.check_format()  # SciPy's conversions trust the indices
     entries = matrix.tocoo()
@@ -60,6 +61,26 @@ def from_matrix(data: Any, name: str) -> Rows:
     if entries.dtype == bool and values is not None:
         return _from_entries(entries.row[values], entries.col[values], None, entries.shape, name)
     return _from_entries(entries.row, entries.col, values, entries.shape, name)
+
+
+def _from_dense(matrix: Array, name: str) -> Rows:
+    counts, indices, values = (
+        [np.zeros(1, np.int64)],
+        [np.empty(0, np.int32)],
+        [np.empty(0, matrix.dtype)],
+    )
+    n_rows, n_columns = matrix.shape
+    for rows in spans(n_rows, 2**18 / max(1, n_columns)):
+        strip = np.ascontiguousarray(matrix[rows])
+        at = np.flatnonzero(strip != 0)
+        starts = np.arange(len(strip) + 1) * n_columns
+        counts.append(np.diff(np.searchsorted(at, starts)))
+        indices.append((at - np.repeat(starts[:-1], counts[-1])).astype(np.int32))
+        values.append(strip.take(at))
+    indptr = np.cumsum(np.concatenate(counts), dtype=np.int64)
+    return _checked(
+        Rows(indptr, np.concatenate(indices), None, n_columns), np.concatenate(values), name
+    )
 
 
 def _copy_if_canonical(matrix: Any) -> Rows | None:

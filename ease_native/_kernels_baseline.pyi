@@ -19,11 +19,17 @@ def gram_times(rows: Rows, z: Array, n_threads: int) -> Array: ...
 
 class Selection:
     def __init__(
-        self, n_users: int, k: int, places: Array, seen: Rows | None, excluded: Rows | None
+        self,
+        n_users: int,
+        k: int,
+        order: Array,
+        places: Array,
+        seen: Rows | None,
+        excluded: Rows | None,
     ) -> None: ...
     def offer_scores(self, scores: Array, first_user: int, n_threads: int) -> None: ...
     def offer_pairs(self, scores: Rows, n_threads: int) -> None: ...
-    def drain(self, order: Array, items: Array, scores: Array, n_threads: int) -> None: ...
+    def drain(self, items: Array, scores: Array, n_threads: int) -> None: ...
 
 def score_rows(
     histories: Rows, matrix: Array, scale: Array, out: Array, n_threads: int
@@ -52,7 +58,6 @@ def score_sparse(histories: Rows, weights: Rows, out: Array, n_threads: int) -> 
 def select_sparse(
     histories: Rows,
     weights: Rows,
-    order: Array,
     boost: Array | None,
     selection: Selection,
     first_user: int,

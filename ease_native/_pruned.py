@@ -46,9 +46,7 @@ class PrunedWeights(Weights):
             histories.n_rows, histories.n_rows * _weights.STEP / 128 / (additions + 1)
         ):
             part = histories.span(users)
-            _native.kernels.select_sparse(
-                part, self.rows, items, boost, selection, users.start, n_threads
-            )
+            _native.kernels.select_sparse(part, self.rows, boost, selection, users.start, n_threads)
             report(part.n_rows * self.n_items)
 
     def score_pairs(self, histories: Rows, pairs: Rows, n_threads: int) -> Array:
@@ -89,9 +87,9 @@ def prune(weights: Weights, keep: int, n_threads: int) -> PrunedWeights:
             np.fill_diagonal(rows[:, part], 0)  # a factored form leaves rounding there
             if keep < n:
                 threads = threads_for(8 * rows.size, n_threads)
-                selection = _native.kernels.Selection(len(rows), keep, items, None, None)
+                selection = _native.kernels.Selection(len(rows), keep, items, items, None, None)
                 selection.offer_scores(np.abs(rows), 0, threads)
-                selection.drain(items, targets[part], values[part], threads)
+                selection.drain(targets[part], values[part], threads)
                 targets[part].sort()
             else:
                 targets[part] = items

@@ -10,8 +10,8 @@ from ease_native._rows import Array, Rows
 from ease_native._threads import threads_for
 from ease_native._weights import BLOCK, Weights
 
-# Heap entries held at once. More users than that are ranked block by block.
-HEAP_ENTRIES = 2**22
+# Users times k held at once, at 32 bytes each. More users are ranked block by block.
+SHORTLISTED = 2**21
 # Each block packs the weights anew, which takes this many users to pay off.
 MIN_USERS = 1024
 
@@ -73,16 +73,16 @@ def rank(
         row = np.empty((1, n_items), weights.dtype)
         weights.score_rows(histories, row, n_threads, unreported)
         seen = histories if exclude_seen else None
-        selection = _native.kernels.Selection(1, k, order.places, seen, excluded)
+        selection = _native.kernels.Selection(1, k, *order, seen, excluded)
         selection.offer_scores(row, 0, 1)
         positions, scores = np.empty((1, k), np.int32), np.empty((1, k), row.dtype)
-        selection.drain(order.items, positions, scores, 1)
+        selection.drain(positions, scores, 1)
         return positions, scores
     depth = max(1, min(k, len(order.items)))
-    block = max(MIN_USERS, HEAP_ENTRIES // depth)
+    block = max(MIN_USERS, SHORTLISTED // depth)
     _memory.require(
         (13 + weights.dtype.itemsize) * n_users * k
-        + 16 * depth * min(block, n_users)
+        + 32 * depth * min(block, n_users)
         + (0 if candidates is None else 48 * len(candidates.indices)),
         f"Ranking {k:,} items for each of {n_users:,} users",
         "Lower k, pass fewer users at a time",
@@ -95,7 +95,7 @@ def rank(
             selection = _native.kernels.Selection(
                 part.n_rows,
                 depth,
-                order.places,
+                *order,
                 part if exclude_seen else None,
                 excluded and excluded.span(users),
             )
@@ -110,7 +110,7 @@ def rank(
                 selection.offer_pairs(pairs._replace(values=values), threads)
                 progress.advance(part.n_rows * n_items)
             threads = threads_for(256 * part.n_rows * depth, n_threads)
-            selection.drain(order.items, positions[users], scores[users], threads)
+            selection.drain(positions[users], scores[users], threads)
     return positions, scores
 
 

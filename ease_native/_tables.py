@@ -72,9 +72,13 @@ def factorize(series: Any) -> tuple[Array, Array]:
         return np.full(len(series), -1), np.empty(0, np.int64)
     if series.implementation.is_polars():
         distinct = native.drop_nulls().unique()
-        codes = native.replace_strict(
-            distinct, np.arange(len(distinct), dtype=np.int32), default=-1
-        )
+        if str(native.dtype) == "String":  # three times as fast as replacing
+            import polars as pl
+
+            codes = native.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).fill_null(-1)
+        else:
+            numbers = np.arange(len(distinct), dtype=np.int32)
+            codes = native.replace_strict(distinct, numbers, default=-1)
         if str(distinct.dtype).endswith("128"):  # which NumPy lacks
             return codes.to_numpy(), np.array(distinct.to_list(), object)
         return codes.to_numpy(), distinct.to_numpy()

@@ -69,7 +69,7 @@ cdef inline uint64_t promising(const real* maxima, const csr* x, size u, double 
 
 
 cdef inline void score_user(
-    const real* panel, columns b, const csr* x, size u, heaps* h, real* out
+    const real* panel, columns b, const csr* x, size u, shortlists* h, real* out
 ) noexcept nogil:
     cdef real sums[MAX_WIDTH]
     cdef uint64_t hits
@@ -84,7 +84,8 @@ cdef inline void score_user(
 
 
 cdef void score_group(
-    columns group, const csr* x, heaps* h, real* out, real* panel, uint64_t* visits, int n_threads
+    columns group, const csr* x, shortlists* h, real* out, real* panel, uint64_t* visits,
+    int n_threads,
 ) noexcept nogil:
     """Score as many panels as a panel has columns. With `visits`, skip the hopeless ones."""
     cdef size width = panel_width(panel), n = group.n_rows, p, top, first, u
@@ -94,6 +95,7 @@ cdef void score_group(
         for top in prange(0, n, PACK_ROWS, schedule="static", num_threads=n_threads):
             pack_maxima(group, top, panel)
         for u in prange(x.n_rows, schedule="guided", num_threads=n_threads):
+            cut_to_k(h, u)
             visits[u] = promising(panel, x, u, h.bars[u])
             visited |= visits[u]
     for p in range((group.count + width - 1) // width):
@@ -125,7 +127,7 @@ def score_panels(
     cdef uint64_t* visits = <uint64_t*>(panel + n * width) if skip else NULL
     cdef real[:, ::1] scores
     cdef real* out = NULL
-    cdef heaps* h = NULL
+    cdef shortlists* h = NULL
     if sources is not None:
         b.sources = &sources[0]
     if isinstance(target, Selection):

@@ -4,12 +4,19 @@
 def score_sparse(histories, weights, real[:, ::1] out, int n_threads):
     """out = histories @ weights"""
     cdef csr x = borrow(histories), b = borrow(weights)
-    cdef size u, p, q
+    cdef size u
     for u in prange(x.n_rows, nogil=True, schedule="guided", num_threads=n_threads):
         memset(&out[u, 0], 0, out.shape[1] * sizeof(real))
-        for p in range(x.indptr[u], x.indptr[u + 1]):
-            for q in range(b.indptr[x.indices[p]], b.indptr[x.indices[p] + 1]):
-                out[u, b.indices[q]] += <real>(value_at(&x, p) * value_at(&b, q))
+        scatter_rows(x, b, u, &out[u, 0])
+
+
+cdef void scatter_rows(csr x, csr b, size u, real* out) noexcept nogil:
+    cdef size p, q
+    cdef double value
+    for p in range(x.indptr[u], x.indptr[u + 1]):
+        value = value_at(&x, p)
+        for q in range(b.indptr[x.indices[p]], b.indptr[x.indices[p] + 1]):
+            out[b.indices[q]] += <real>(value * b.values[q])
 
 
 cdef inline size accumulate(
@@ -28,26 +35,25 @@ cdef inline size accumulate(
 
 
 def select_sparse(
-    histories, weights, const int32_t[::1] order, const double[::1] boost, Selection selection,
-    size first_user, int n_threads,
+    histories, weights, const double[::1] boost, Selection selection, size first_user, int n_threads
 ):
     """Offer the items that each history touches, then the others in the tie order, at 0."""
     cdef csr x = borrow(histories), b = borrow(weights)
     cdef double[:, ::1] sums = np.empty((n_threads, b.n_rows))
     cdef int32_t[:, ::1] marks = np.zeros((n_threads, b.n_rows), np.int32)
     cdef int32_t[:, ::1] touched = np.empty((n_threads, b.n_rows), np.int32)
-    cdef heaps* h = &selection.h
+    cdef shortlists* h = &selection.h
     cdef size u, t, p, j, user
     for u in prange(x.n_rows, nogil=True, schedule="guided", num_threads=n_threads):
         t, user = threadid(), first_user + u
         for p in range(accumulate(&x, &b, u, &sums[t, 0], &marks[t, 0], &touched[t, 0])):
             j = touched[t, p]
             offer(h, user, j, sums[t, j] if boost is None else sums[t, j] * boost[j], True)
-        for p in range(order.shape[0]):
-            if worse(entry(0, p), h.entries[user * h.k]):
+        for p in range(h.n_allowed):
+            if below_bar(h, user, entry(0, p)):
                 break
-            if marks[t, order[p]] != u + 1:
-                offer(h, user, order[p], 0, True)
+            if marks[t, h.order[p]] != u + 1:
+                offer(h, user, h.order[p], 0, True)
 
 
 def score_sparse_pairs(histories, weights, pairs, double[::1] out, int n_threads):

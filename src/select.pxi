@@ -1,14 +1,21 @@
 # Filters and top-k. Every way of scoring ends in `offer`.
+#
+# A user's shortlist takes up to 2k entries, and is then cut to the best k by quickselect. Unlike
+# a heap, that costs the same per entry for any k, and touches memory in order.
 
 # `place` is the item's position in the tie order: of two equal scores, the lower place wins.
 ctypedef struct entry:
     double score
     int64_t place
 
-ctypedef struct heaps:
-    entry* entries         # k per user, the worst at the root
-    double* bars           # each root's score, side by side for the scoring loops
+ctypedef struct shortlists:
+    entry* entries         # 2k per user
+    double* bars           # per user, the k-th best score at the last cut
+    int32_t* bar_places    # and its place
+    int32_t* counts
     size k
+    const int32_t* order   # the items that may be recommended, by place
+    size n_allowed
     const int32_t* places  # per item; negative for an item that nobody may get
     csr seen
     csr excluded
@@ -19,34 +26,65 @@ cdef inline bint worse(entry a, entry b) noexcept nogil:
     return (a.score < b.score) | ((a.score == b.score) & (a.place > b.place))
 
 
-cdef inline void replace_root(entry* heap, size k, entry new) noexcept nogil:
-    cdef size at = 0, child = 1
-    while child < k:
-        if child + 1 < k:
-            child += worse(heap[child + 1], heap[child])
-        if not worse(heap[child], new):
+cdef inline bint below_bar(const shortlists* h, size u, entry new) noexcept nogil:
+    return worse(new, entry(h.bars[u], h.bar_places[u]))
+
+
+cdef inline size partition(entry* entries, size count) noexcept nogil:
+    """Move the entries that beat a pivot before it, without branches. Returns its position."""
+    cdef size p = (<uint64_t>(entries[0].place + count) * 2654435761U & 0xFFFFFFFFU) * count >> 32
+    cdef size split = 0
+    cdef entry moving, pivot = entries[p]
+    entries[p] = entries[count - 1]
+    for p in range(count - 1):
+        moving = entries[p]
+        entries[p] = entries[split]
+        entries[split] = moving
+        split += worse(pivot, moving)
+    entries[count - 1] = entries[split]
+    entries[split] = pivot
+    return split
+
+
+cdef void sort_entries(entry* entries, size count) noexcept nogil:
+    cdef size split
+    while count > 1:
+        split = partition(entries, count)
+        sort_entries(entries, split)
+        entries, count = entries + split + 1, count - split - 1
+
+
+cdef void cut_to_k(shortlists* h, size u) noexcept nogil:
+    cdef entry* entries = h.entries + 2 * h.k * u
+    cdef size low = 0, high = h.counts[u], split = 0
+    if high <= h.k:
+        return
+    while high - low > 1:
+        split = low + partition(entries + low, high - low)
+        low, high = (split + 1, high) if split < h.k - 1 else (low, split)
+        if split == h.k - 1:
             break
-        heap[at] = heap[child]
-        at, child = child, 2 * child + 1
-    heap[at] = new
+    h.counts[u] = <int32_t>h.k
+    h.bars[u], h.bar_places[u] = entries[h.k - 1].score, <int32_t>entries[h.k - 1].place
 
 
 cdef inline bint contains(const csr* m, size u, size item) noexcept nogil:
     return m.indptr and m.indptr[u] < m.indptr[u + 1] and m.indices[locate(m, u, item)] == item
 
 
-cdef inline void offer(heaps* h, size u, size item, double score, bint filter) noexcept nogil:
-    cdef entry* heap = h.entries + u * h.k
+cdef inline void offer(shortlists* h, size u, size item, double score, bint filter) noexcept nogil:
     cdef entry new = entry(score, h.places[item])
-    if new.place < 0 or worse(new, heap[0]):
+    if new.place < 0 or below_bar(h, u, new):
         return
     if filter and (contains(&h.seen, u, item) or contains(&h.excluded, u, item)):
         return
     if not score < INFINITY:
         h.not_finite = True
         return
-    replace_root(heap, h.k, new)
-    h.bars[u] = heap[0].score
+    h.entries[2 * h.k * u + h.counts[u]] = new
+    h.counts[u] += 1
+    if h.counts[u] == 2 * h.k:
+        cut_to_k(h, u)
 
 
 cdef inline void strike(const csr* m, size u, real* scores) noexcept nogil:
@@ -56,13 +94,17 @@ cdef inline void strike(const csr* m, size u, real* scores) noexcept nogil:
             scores[m.indices[p]] = -INFINITY
 
 
-cdef void offer_row(heaps* h, size u, real* scores, size n_items) noexcept nogil:
+cdef void offer_row(shortlists* h, size u, real* scores, size n_items) noexcept nogil:
     """Offer every item. The scores are overwritten."""
-    cdef size width = panel_width(scores), j = 0
+    cdef size width = panel_width(scores), j = 0, p
     cdef uint64_t hits
     cdef double bar
     strike(&h.seen, u, scores)
     strike(&h.excluded, u, scores)
+    for p in range(min(h.n_allowed, 6 * h.k)):  # the popular items raise the bar soonest
+        offer(h, u, h.order[p], scores[h.order[p]], False)
+        scores[h.order[p]] = -INFINITY
+    cut_to_k(h, u)
     while j + width <= n_items:
         # These items come in no useful order, so a score at the bar may still win its tie.
         bar = h.bars[u]
@@ -76,38 +118,39 @@ cdef void offer_row(heaps* h, size u, real* scores, size n_items) noexcept nogil
 
 
 cdef inline void drain_user(
-    heaps* h, size u, const int32_t* order, size k, int32_t* items, real* scores
+    shortlists* h, size u, size k, int32_t* items, real* scores
 ) noexcept nogil:
-    cdef entry* heap = h.entries + u * h.k
+    cdef entry* entries = h.entries + 2 * h.k * u
     cdef size r
-    for r in range(h.k, k):
+    cut_to_k(h, u)
+    sort_entries(entries, h.counts[u])
+    for r in range(h.counts[u]):
+        items[r], scores[r] = h.order[entries[r].place], <real>(entries[r].score + 0.0)  # not -0
+    for r in range(h.counts[u], k):
         items[r], scores[r] = -1, -INFINITY
-    for r in range(h.k - 1, -1, -1):
-        items[r] = order[heap[0].place] if heap[0].place >= 0 else -1
-        scores[r] = <real>(heap[0].score + 0.0)  # no negative zeros
-        replace_root(heap, r, heap[r])
 
 
 cdef class Selection:
     """Each user's k best items so far, less that user's rows of `seen` and `excluded`."""
 
-    cdef heaps h
+    cdef shortlists h
     cdef size n_users
     cdef object owners
 
-    def __cinit__(self, size n_users, size k, places, seen, excluded):
+    def __cinit__(self, size n_users, size k, order, places, seen, excluded):
         cdef size p
-        self.owners = places, seen, excluded
+        self.h.order, self.h.n_allowed = <int32_t*>address(order, 4), len(order)
+        self.owners = order, places, seen, excluded
         self.n_users, self.h.k, self.h.places = n_users, k, <int32_t*>address(places, 4)
         self.h.seen, self.h.excluded = borrow(seen), borrow(excluded)
-        self.h.entries = <entry*>PyMem_Malloc(n_users * (k * sizeof(entry) + sizeof(double)))
+        self.h.entries = <entry*>PyMem_Malloc(n_users * (2 * k * sizeof(entry) + 16))
         if not self.h.entries:
             raise MemoryError
-        self.h.bars = <double*>(self.h.entries + n_users * k)
+        self.h.bars = <double*>(self.h.entries + 2 * k * n_users)
+        self.h.bar_places = <int32_t*>(self.h.bars + n_users)
+        self.h.counts = self.h.bar_places + n_users
         for p in range(n_users):
-            self.h.bars[p] = -INFINITY
-        for p in range(n_users * k):
-            self.h.entries[p] = entry(-INFINITY, -1)
+            self.h.bars[p], self.h.bar_places[p], self.h.counts[p] = -INFINITY, -1, 0
 
     def __dealloc__(self):
         PyMem_Free(self.h.entries)
@@ -131,16 +174,15 @@ cdef class Selection:
             for p in range(m.indptr[u], m.indptr[u + 1]):
                 offer(&self.h, u, m.indices[p], m.values[p], True)
 
-    def drain(self, order, items, scores, int n_threads):
+    def drain(self, items, scores, int n_threads):
         """Write the items, best first and padded."""
         cdef size u, k = items.shape[1], itemsize = scores.itemsize
-        cdef const int32_t* by_place = <int32_t*>address(order, 4)
         cdef int32_t* out = <int32_t*>address(items, 4)
         cdef void* data = address(scores, itemsize)
         if self.h.not_finite:
             raise ValueError("a score is NaN or infinite: the weights must be finite numbers")
         for u in prange(self.n_users, nogil=True, schedule="static", num_threads=n_threads):
             if itemsize == 4:
-                drain_user(&self.h, u, by_place, k, out + u * k, <float*>data + u * k)
+                drain_user(&self.h, u, k, out + u * k, <float*>data + u * k)
             else:
-                drain_user(&self.h, u, by_place, k, out + u * k, <double*>data + u * k)
+                drain_user(&self.h, u, k, out + u * k, <double*>data + u * k)

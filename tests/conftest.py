@@ -47,7 +47,7 @@ def pieces(request, monkeypatch):
         monkeypatch.setattr(_weights, "BLOCK", 500)
         monkeypatch.setattr(_reduction, "STEP", 9)
         monkeypatch.setattr(_ranking, "BLOCK", 100)
-        monkeypatch.setattr(_ranking, "HEAP_ENTRIES", 64)
+        monkeypatch.setattr(_ranking, "SHORTLISTED", 64)
         monkeypatch.setattr(_ranking, "MIN_USERS", 70)
     with threadpool_limits(1, "blas"):  # the oracle's idle BLAS threads would slow all else
         yield

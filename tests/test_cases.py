@@ -74,6 +74,10 @@ def test_a_stored_zero_is_not_seen(form, dtype):
     assert 2 not in model.recommend(candidates=X, exclude_seen=False).items[3]
 
 
+def big_endian(X):
+    return X.astype(">f8")
+
+
 def with_long_indices(X):
     X = sp.csr_array(X)
     X.indices, X.indptr = X.indices.astype(np.int64), X.indptr.astype(np.int64)
@@ -84,7 +88,8 @@ def with_long_indices(X):
     "form",
     [
         *(sp.csc_matrix, sp.coo_matrix, sp.lil_matrix, sp.dok_array, sp.bsr_array, sp.dia_array),
-        *(sp.csr_array, np.asfortranarray, np.float16, np.ndarray.tolist, with_long_indices),
+        *(sp.csr_array, np.asfortranarray, np.float16, np.ndarray.tolist),
+        *(big_endian, with_long_indices),
     ],
 )
 def test_every_matrix_format(weights_of, form):
