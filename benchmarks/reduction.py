@@ -2,12 +2,14 @@
 
 import argparse
 import gc
+import math
 import multiprocessing
 import os
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +31,8 @@ ROWS = {
     "ml20m": (500, "dense"),
     "small": (500, "dense"),
 }
+# Single runs of this one differ by a tenth, which would hide what the planner costs.
+ROUNDS = {"ml20m": 4}
 HEADINGS = [
     *("Data", "Solver", "Route, form, core", "Fit + top 10", "Planned", "Planning"),
     *("Peak", "Added", "Planned", "Error / largest", "Error / column"),
@@ -96,13 +100,13 @@ def run(X: sparse.csr_matrix, regularization: float, solver: str) -> dict[str, A
         try:
             return pool.submit(measure, path, regularization, solver).result()
         except (BrokenProcessPool, MemoryError) as error:
-            return {"cells": [f"failed: {type(error).__name__}"]}
+            return {"seconds": math.inf, "cells": [f"failed: {type(error).__name__}"]}
 
 
 def run_peer(peer: str, X: sparse.csr_matrix, args: argparse.Namespace) -> dict[str, Any]:
     results = runner.run(peer, X, python=environments.interpreter(peer, args.envs, args.python))
     if "failure" in results:
-        return {"cells": [results["failure"]]}
+        return {"seconds": math.inf, "cells": [results["failure"]]}
     seconds, peak = results["fit_and_rank"], results["peak_bytes"]
     return {"seconds": seconds, "cells": ["", f"{seconds:.3g} s", "", "", f"{peak / 1e6:,.0f} MB"]}
 
@@ -118,13 +122,16 @@ def main() -> None:
     ratios, blas = [], []
     for name in args.data:
         X, (regularization, other) = datasets.load(name), ROWS[name]
-        results = {"auto": run(X, regularization, "auto")}
+        calls = {"auto": partial(run, X, regularization, "auto")}
+        if other == "dense":
+            calls[other] = partial(run, X, regularization, other)
+        elif other is not None:
+            calls[other] = partial(run_peer, other, X, args)
+        rounds = [{s: call() for s, call in calls.items()} for _ in range(ROUNDS.get(name, 1))]
+        results = {s: min((r[s] for r in rounds), key=lambda r: r["seconds"]) for s in calls}
         if other is not None:
-            ours = other == "dense"
-            results[other] = run(X, regularization, other) if ours else run_peer(other, X, args)
-            if all("seconds" in result for result in results.values()):
-                ratio = results[other]["seconds"] / results["auto"]["seconds"]
-                ratios.append(f"{name}: {other} / auto = {ratio:.2f}")
+            ratio = results[other]["seconds"] / results["auto"]["seconds"]
+            ratios.append(f"{name}: {other} / auto = {ratio:.2f}")
         blas = results["auto"].get("blas", blas)
         for solver, result in results.items():
             print(f"| {' | '.join([name, solver, *result['cells']])} |", flush=True)

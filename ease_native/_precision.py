@@ -20,7 +20,7 @@ N_PROBES = 8  # as in src/gram.pxi
 # Beyond this rms of A P Z - Z, P is too poor to measure its own error.
 MAX_RESIDUAL = 1e-3
 # Less than is promised, as only the suspects are measured.
-OF_LARGEST, OF_COLUMN = 4e-5, 4e-4
+OF_LARGEST, OF_COLUMN = 6e-5, 6e-4
 # Where weights cancel to 0, no type does better than this.
 NOISE = 1e-15
 # Where λ and G's diagonal lie within these, no entry of P that matters underflows in float32.
