@@ -37,7 +37,7 @@ def threads_for(work: float, n_threads: int) -> int:
 
 
 def after_blas(work: float, n_threads: int) -> int:
-    """OpenBLAS's idle threads spin for some 30 ms, which would stall a short parallel loop."""
+    """OpenBLAS's idle threads spin for up to 0.1 s, which would stall a short parallel loop."""
     return threads_for(work / 64, n_threads)
 
 

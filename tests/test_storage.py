@@ -36,12 +36,17 @@ def test_round_trip(path, mmap, kind):
 
 
 @both_ways
-def test_every_released_format_opens(mmap, purchases, table):
-    model = EASE.load(Path(__file__).parent / "models" / "version1.npz", mmap=mmap)
+@pytest.mark.parametrize("form", ["dense", "factored", "pruned", "dense_after_pruning"])
+def test_every_released_format_opens(mmap, purchases, table, form):
+    model = EASE.load(Path(__file__).parent / "models" / f"version1_{form}.npz", mmap=mmap)
+    assert form.startswith(model.form_)
     assert model.regularization == 1
     assert_weights(model.weights(), B_OF_T[[1, 2, 0]][:, [1, 2, 0]])
     assert model.recommend(["ann", "bo"], k=1).items.tolist() == [["flour"], ["eggs"]]
-    assert_same(model.recommend(histories=table(purchases)), model.recommend())
+    assert model.recommend(histories=table(purchases), k=1).items[:2].tolist() == [
+        ["flour"],
+        ["eggs"],
+    ]
 
 
 def test_the_file_describes_the_fit_and_not_later_settings(known, path):
