@@ -1,5 +1,6 @@
 """The one place where matrices, tables and lists of ids become canonical rows and labels."""
 
+import inspect
 import os
 import warnings
 from collections.abc import Mapping
@@ -57,10 +58,10 @@ def from_matrix(data: Any, name: str) -> Rows:
         matrix = matrix.copy()
         matrix.check_format()  # SciPy's conversions trust the indices
     entries = matrix.tocoo()
-    values = None if entries.dtype == bool and entries.data.all() else entries.data
-    if entries.dtype == bool and values is not None:
-        return _from_entries(entries.row[values], entries.col[values], None, entries.shape, name)
-    return _from_entries(entries.row, entries.col, values, entries.shape, name)
+    if entries.dtype == bool:
+        true = entries.data
+        return _from_entries(entries.row[true], entries.col[true], None, entries.shape, name)
+    return _from_entries(entries.row, entries.col, entries.data, entries.shape, name)
 
 
 def _from_dense(matrix: Array, name: str) -> Rows:
@@ -183,12 +184,8 @@ def _used(labels: Labels, positions: Array, kept: Array) -> tuple[Labels, Array]
 
 def _warn(message: str) -> None:
     """Warn at the line that called into this package."""
-    import inspect
-
-    frame, level = inspect.currentframe(), 1
-    while frame is not None and os.path.dirname(frame.f_code.co_filename) == os.path.dirname(
-        __file__
-    ):
+    package, frame, level = os.path.dirname(__file__), inspect.currentframe(), 1
+    while frame is not None and os.path.dirname(frame.f_code.co_filename) == package:
         frame, level = frame.f_back, level + 1
     warnings.warn(message, stacklevel=level)
 

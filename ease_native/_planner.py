@@ -63,10 +63,11 @@ def plan(
         return dense
     transposed = rows._replace(values=None).transpose()
     counts = np.diff(transposed.indptr)
+    most_users = counts.max()
 
     def plans_along(search: Any, n_steps: int) -> Iterator[Plan]:
         for sizes in _costs.sizes_along(search, counts, n_steps):
-            needed = _precision.reduced_type(rows, counts.max(), sizes.most_users, regularization)
+            needed = _precision.reduced_type(rows, most_users, sizes.most_users, regularization)
             dtype = np.promote_types(dense.dtype, needed)
             yield from _costs.reduced_route(rows, sizes, dtype, n_threads)[: 1 + factored]
 

@@ -15,7 +15,8 @@ class Rows(NamedTuple):
     """Canonical CSR: each row's columns rise, and no zero is stored.
 
     SciPy's classes take longer to construct than one recommendation does, and must store
-    the ones of a binary matrix.
+    the ones of a binary matrix. The factors' right-hand sides use it without those two rules,
+    which the sweeps do not need.
     """
 
     indptr: Array  # int64
