@@ -11,6 +11,7 @@ from ease_native._functions import gram, plan, solve, top_k
 from ease_native._model import EASE
 from ease_native._native import instruction_set
 from ease_native._results import Recommendations
+from ease_native.evaluation import evaluate, tune
 
 __all__ = [
     "EASE",
@@ -19,9 +20,11 @@ __all__ = [
     "PrecisionError",
     "Recommendations",
     "UnknownIdError",
+    "evaluate",
     "gram",
     "instruction_set",
     "plan",
     "solve",
     "top_k",
+    "tune",
 ]

@@ -74,15 +74,12 @@ class Sizes(NamedTuple):
     kept_pairs: float
     item_reach: float  # core nodes that the eliminated items' forward sweeps touch
     user_reach: float
-    most_users: float  # of an eliminated item: a maximum, not a sum
+    strongest: float  # eliminated item: a maximum, not a sum
 
 
-def sizes_along(search: Any, counts: Array, first: int) -> Iterator[Sizes]:
-    """Those of a few beginnings of the search's order, from step `first` on.
-
-    `counts` are the users of each item.
-    """
-    n, n_items = search.n_steps, len(counts)
+def sizes_along(search: Any, strength: Array, first: int) -> Iterator[Sizes]:
+    """Those of a few beginnings of the search's order, from step `first` on."""
+    n, n_items = search.n_steps, len(strength)
     if n == first:
         return iter(())
     degrees = np.diff(search.indptr[: n + 1]).astype(np.float64)
@@ -98,7 +95,7 @@ def sizes_along(search: Any, counts: Array, first: int) -> Iterator[Sizes]:
     sums = [
         np.cumsum(np.add.reduceat(term[: ends[-1]], [0, *ends[:-1]], dtype=float)) for term in terms
     ]
-    sums.append(np.maximum.accumulate(np.append(counts, 0)[np.minimum(nodes, n_items)])[ends - 1])
+    sums.append(np.maximum.accumulate(np.append(strength, 0)[np.minimum(nodes, n_items)])[ends - 1])
     return (Sizes(*map(float, row)) for row in zip(*sums, strict=True))
 
 

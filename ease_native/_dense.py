@@ -9,14 +9,14 @@ from ease_native import _native, _weights
 from ease_native._progress import Report, spans
 from ease_native._rows import Array, Rows
 from ease_native._threads import threads_for
-from ease_native._weights import ColumnBlock, Weights
+from ease_native._weights import ColumnBlock, Scales, Weights
 
 
 class DenseWeights(Weights):
     """B = matrix * scale, with a scale per column.
 
-    For a fitted model the matrix is P with its diagonal set apart, and scale = -1 / diag(P).
-    P is symmetric, so a column of B is as cheap to read as a row.
+    For a fitted model the matrix is P with its diagonal set apart: in plain EASE it is 0 there, and
+    scale = -1 / diag(P). P is symmetric, so a column of B is as cheap to read as a row.
     """
 
     form = "dense"
@@ -25,23 +25,32 @@ class DenseWeights(Weights):
         self,
         matrix: Array,
         diagonal: Array | None = None,
-        scale: Array | None = None,
+        scales: Scales | None = None,
         symmetric: bool = False,
     ) -> None:
+        """Without `scales`, the matrix is B itself."""
         self.matrix, self.diagonal, self.symmetric = matrix, diagonal, symmetric
         self.n_items, self.dtype = len(matrix), matrix.dtype
-        self.scale = (np.ones(len(matrix)) if scale is None else scale).astype(self.dtype)
+        if scales is None or diagonal is None:
+            self.scale = np.ones(len(matrix), self.dtype)
+        else:
+            self.scales, self.scale = scales, scales.of_precision(diagonal).astype(self.dtype)
 
     @classmethod
-    def from_parts(cls, off_diagonal: Array, diagonal: Array) -> Self:
-        return cls(off_diagonal, diagonal, -1 / diagonal, symmetric=True)
+    def from_precision(cls, precision: Array, diagonal: Array, scales: Scales) -> Self:
+        """Take over the buffer of P, whatever is on its diagonal."""
+        np.fill_diagonal(precision, scales.shifted(diagonal))
+        return cls(precision, diagonal, scales, symmetric=True)
 
-    @classmethod
-    def from_precision(cls, precision: Array) -> Self:
-        """Take over the buffer of P."""
-        diagonal = precision.diagonal().astype(np.float64)
-        np.fill_diagonal(precision, 0)
-        return cls.from_parts(precision, diagonal)
+    def rescaled(self, scales: Scales) -> Self:
+        """Other weights in the same buffer, which leaves these ones invalid."""
+        assert self.diagonal is not None
+        return self.from_precision(self.matrix, self.diagonal, scales)
+
+    def drop_negative(self) -> None:
+        """In place. Every column's scale is negative, so P stays symmetric."""
+        for rows in spans(self.n_items, 2**24 / self.n_items):
+            np.minimum(self.matrix[rows], 0, out=self.matrix[rows])
 
     def score_rows(self, histories: Rows, out: Array, n_threads: int, report: Report) -> None:
         n_threads = threads_for(len(histories.indices) * self.n_items, n_threads)
@@ -69,5 +78,7 @@ class DenseWeights(Weights):
         """Write B to `out`, which may be the matrix itself."""
         for rows in spans(self.n_items, 2**18 / self.n_items):
             np.multiply(self.matrix[rows], self.scale, out=out[rows])
+            if self.scales.rows is not None:
+                out[rows] *= self.scales.rows[rows, None].astype(self.dtype)
             out[rows] += 0  # no negative zeros
         return out

@@ -27,7 +27,18 @@ def positive_int(name: str, value: Any) -> int:
     return int(value)
 
 
+def _is_finite(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
 def positive_float(name: str, value: Any) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
+    if not (_is_finite(value) and value > 0):
         raise ValueError(f"{name} must be a finite number above 0, not {value!r}")
+    return float(value)
+
+
+def in_range(name: str, value: Any, low: float, high: float) -> float:
+    if not (_is_finite(value) and low <= value <= high):
+        limits = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
+        raise ValueError(f"{name} must be a finite number {limits}, not {value!r}")
     return float(value)

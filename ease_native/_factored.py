@@ -8,21 +8,26 @@ from ease_native._dense import DenseWeights
 from ease_native._factors import Factors
 from ease_native._progress import Report
 from ease_native._rows import Array, Rows
-from ease_native._weights import ColumnBlock, Weights
+from ease_native._weights import ColumnBlock, Scales, Weights
 
 # Nanoseconds of one core to apply one column to one entry of a history.
 APPLY_NS = 0.05
 
 
 class FactoredWeights(Weights):
-    """B = I + P * scale, with scale = -1 / diag(P)."""
+    """B = diag(c) + P * scale, with scale = -μ c."""
 
     form = "factored"
+    diagonal: Array
 
-    def __init__(self, factors: Factors, diagonal: Array) -> None:
-        self.factors, self.diagonal = factors, diagonal
+    def __init__(self, factors: Factors, diagonal: Array, scales: Scales) -> None:
+        self.factors, self.diagonal, self.scales = factors, diagonal, scales
         self.n_items, self.dtype = factors.n_items, factors.dtype
-        self.scale = (-1 / diagonal).astype(self.dtype)
+        self.scale = scales.of_precision(diagonal).astype(self.dtype)
+        self._shifted = scales.shifted(diagonal)
+
+    def rescaled(self, scales: Scales) -> "FactoredWeights":
+        return FactoredWeights(self.factors, self.diagonal, scales)
 
     def row_blocks(
         self, histories: Rows, n_threads: int, out: Array | None = None
@@ -30,7 +35,13 @@ class FactoredWeights(Weights):
         sides = self.factors.right_sides(histories)
         for users, scores in self.factors.solve(sides, self.scale, n_threads, out):
             part = histories.span(users)
-            scores[part.entry_rows(), part.indices] += 1 if part.values is None else part.values
+            rows, items, values = part.entry_rows(), part.indices, part.numbers()
+            columns = self.scales.columns
+            scores[rows, items] += values if columns is None else values * columns[items]
+            # That sum cancels, which leaves rounding. For one item alone the result is known.
+            alone = part.indptr[:-1][np.diff(part.indptr) == 1]
+            rows, items = rows[alone], items[alone]
+            scores[rows, items] = values[alone] * self._shifted[items] * self.scale[items] + 0.0
             yield users, scores
 
     def score_rows(self, histories: Rows, out: Array, n_threads: int, report: Report) -> None:
@@ -41,7 +52,7 @@ class FactoredWeights(Weights):
         sides, ones = self.factors.unit_sides(items), np.ones(self.n_items, self.dtype)
         for part, rows in self.factors.solve(sides, ones, n_threads):
             sources = np.arange(len(rows), dtype=np.int32)
-            rows[sources, items[part]] = 0
+            rows[sources, items[part]] = self._shifted[items[part]]
             yield ColumnBlock(items[part], rows, sources, self.scale)
 
     def prefers_columns(self, histories: Rows, items: Array) -> bool:
@@ -50,7 +61,9 @@ class FactoredWeights(Weights):
         return by_columns < self.factors.cost(self.factors.right_sides(histories))
 
     def densify(self, n_threads: int) -> DenseWeights:
-        return DenseWeights.from_precision(self.factors.precision(n_threads))
+        precision = self.factors.precision(n_threads)
+        diagonal = precision.diagonal().astype(np.float64)
+        return DenseWeights.from_precision(precision, diagonal, self.scales)
 
     def to_array(self, n_threads: int) -> Array:
         dense = self.densify(n_threads)

@@ -49,10 +49,17 @@ class Factors:
     """
 
     def __init__(
-        self, lower: Rows, pivots: Array, core: Array, item_nodes: Array, user_nodes: Array
+        self,
+        lower: Rows,
+        pivots: Array,
+        core: Array,
+        item_nodes: Array,
+        user_nodes: Array,
+        user_weights: Array | None,
     ) -> None:
         self.lower, self.pivots, self.core = lower, pivots, core
         self.item_nodes, self.user_nodes = item_nodes, user_nodes
+        self.user_weights = user_weights
         self.n_items, self.n_nodes, self.dtype = len(item_nodes), lower.n_columns, core.dtype
         self._core = DenseWeights(core, symmetric=True)
 
@@ -76,7 +83,7 @@ class Factors:
 
     def right_sides(self, histories: Rows) -> Rows:
         """The histories over nodes. A training user's P x is the solution for that user's unit
-        vector, which reaches far less of the core."""
+        vector over their weight, which reaches far less of the core."""
         sides = Rows(
             histories.indptr, self.item_nodes[histories.indices], histories.values, self.n_nodes
         )
@@ -86,10 +93,13 @@ class Factors:
         known = nodes >= 0
         rest = sides.where(np.repeat(~known, np.diff(sides.indptr)))
         at = rest.indptr[:-1][known]
+        values = None if rest.values is None else np.insert(rest.values, at, 1)
+        if self.user_weights is not None:
+            values = np.insert(rest.numbers(), at, 1 / self.user_weights[histories.origin[known]])
         return Rows(
             rest.indptr + np.concatenate([[0], np.cumsum(known)]),
             np.insert(rest.indices, at, nodes[known]),
-            None if rest.values is None else np.insert(rest.values, at, 1),
+            values,
             self.n_nodes,
         )
 

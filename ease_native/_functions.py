@@ -4,15 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from ease_native import _costs, _gram, _interactions, _memory, _ranking, _solver, _threads
+from ease_native import _costs, _dataset, _gram, _interactions, _memory, _ranking, _solver, _threads
 from ease_native._costs import Plan
 from ease_native._dense import DenseWeights
 from ease_native._errors import positive_int
+from ease_native._model import EASE
 from ease_native._progress import Progress
 from ease_native._ranking import TieOrder
 from ease_native._results import Recommendations
 from ease_native._rows import Array
 from ease_native._tables import Columns
+from ease_native._variants import Problem, Settings
 
 
 def gram(X: Any, *, n_threads: int | None = None) -> Array:
@@ -43,9 +45,7 @@ def gram(X: Any, *, n_threads: int | None = None) -> Array:
     return out
 
 
-def solve(
-    X: Any, regularization: float = 500.0, *, solver: str = "auto", n_threads: int | None = None
-) -> Array:
+def solve(X: Any, regularization: float = 500.0, **parameters: Any) -> Array:
     """The weights B, as a dense array.
 
     It is float32, unless accuracy needed float64. The arguments are as for `gram` and `EASE`.
@@ -55,9 +55,10 @@ def solve(
     >>> solve([[2, 1], [0, 3]], regularization=1).astype(float).round(4).tolist()
     [[0.0, 0.4], [0.1818, 0.0]]
     """
-    settings = _solver.Settings.checked(regularization, solver, n_threads)
+    settings = Settings.checked(EASE(regularization, **parameters).get_params())
+    data = _dataset.read(_interactions.as_matrix(X, "X"), Columns(None, None))
     weights = _solver.fit(
-        _gram.SparseGram(_interactions.from_matrix(X, "X")), settings, factored=False
+        Problem.of_data(data.decayed(settings.half_life), settings), factored=False
     )
     assert isinstance(weights, DenseWeights)
     return weights.write(out=weights.matrix)
@@ -70,8 +71,9 @@ def plan(
     user: Any = None,
     item: Any = None,
     value: Any = None,
-    solver: str = "auto",
-    n_threads: int | None = None,
+    time: Any = None,
+    item_features: Any = None,
+    **parameters: Any,
 ) -> Plan:
     """The route, seconds and peak bytes that `EASE.fit` would take here and now, without fitting.
 
@@ -84,11 +86,10 @@ def plan(
     >>> how.route, how.form, how.peak_bytes < 1e9
     ('reduced', 'factored', True)
     """
-    settings = _solver.Settings.checked(regularization, solver, n_threads)
-    rows, _, _ = _interactions.for_training(X, Columns(user, item, value))
-    return _costs.on_this_machine(
-        _solver.plan(_gram.SparseGram(rows), settings), settings.n_threads
-    )
+    settings = Settings.checked(EASE(regularization, **parameters).get_params())
+    data = _dataset.read(X, Columns(user, item, value, time), item_features)
+    problem = Problem.of_data(data.decayed(settings.half_life), settings)
+    return _costs.on_this_machine(_solver.plan(problem), settings.n_threads)
 
 
 def top_k(

@@ -5,8 +5,9 @@ from typing import Any, Protocol
 import numpy as np
 import scipy.sparse as sp
 
-from ease_native import _interactions, _lapack, _native, _threads
+from ease_native import _interactions, _lapack, _memory, _native, _threads
 from ease_native._lazy import lazy
+from ease_native._log import not_finite
 from ease_native._progress import Report, spans
 from ease_native._rows import Array, Rows
 
@@ -73,11 +74,15 @@ class SparseGram:
 
     @lazy
     def diagonal(self) -> Array:
-        """That of X'X, unweighted."""
-        if self.rows.values is None:
-            return self.rows.column_counts()
+        rows, terms = self.rows, None
         with np.errstate(over="ignore"):
-            return np.bincount(self.rows.indices, self.rows.values**2, self.n_items)
+            if self.weights is not None:
+                terms = np.repeat(self.weights, np.diff(rows.indptr))
+            if rows.values is not None:
+                terms = rows.values**2 if terms is None else terms * rows.values**2
+        if terms is None:
+            return rows.column_counts()
+        return np.bincount(rows.indices, terms, self.n_items)
 
     def fill(self, out: Array, n_threads: int, report: Report) -> None:
         heavy, light = (np.flatnonzero(m).astype(np.int32) for m in (self._heavy, ~self._heavy))
@@ -110,8 +115,27 @@ class SparseGram:
                 _lapack.add_gram(block, sign, out, job)
 
     def times(self, probes: Array, n_threads: int) -> Array:
-        """X'X @ probes, unweighted."""
-        return _native.kernels.gram_times(self.rows, probes, n_threads)
+        return _native.kernels.gram_times(self.rows, self.weights, probes, n_threads)
+
+
+class KeptGram(SparseGram):
+    """For several fits: it keeps a copy of the matrix, if that saves time and there is room."""
+
+    _copy: Array | None = None
+
+    @classmethod
+    def of(cls, gram: Gram) -> "KeptGram":
+        assert isinstance(gram, SparseGram)
+        return cls(gram.rows, gram.weights)
+
+    def fill(self, out: Array, n_threads: int, report: Report) -> None:
+        if self._copy is not None and self._copy.dtype == out.dtype:
+            np.copyto(out, self._copy)
+            return report(self.flops)
+        self._copy = None
+        super().fill(out, n_threads, report)
+        if self.flops > self.n_items**3 / 20 and 4 * out.nbytes < _memory.available():
+            self._copy = out.copy()
 
 
 class GivenGram:
@@ -135,7 +159,7 @@ class GivenGram:
             strip = self.matrix[rows].toarray() if sp.issparse(self.matrix) else self.matrix[rows]
             if not (finite := np.isfinite(strip)).all():
                 i, j = np.argwhere(~finite)[0]
-                raise _interactions.not_finite("G", strip[i, j], rows.start + i, j)
+                raise not_finite("G", strip[i, j], rows.start + i, j)
             with np.errstate(over="ignore"):
                 out[rows] = strip
         self._lopsided = _symmetrize(out)

@@ -131,6 +131,14 @@ class Labels:
     def __len__(self) -> int:
         return len(self.ids)
 
+    def union(self, other: "Labels", name: str) -> "Labels":
+        """These ids and the other's, sorted, unless it adds none."""
+        new = other.ids[self.find(other.ids, name) < 0]
+        if not len(new):
+            return self
+        kind = new.dtype if new.dtype == self.ids.dtype else object
+        return self.sort(np.concatenate([self.ids, new], dtype=kind), name)[0]
+
     @lazy
     def _index(self) -> dict[Id | None, int]:
         return dict(zip(self.ids.tolist(), range(len(self.ids)), strict=True))

@@ -5,13 +5,14 @@ import os
 import warnings
 from collections.abc import Mapping
 from itertools import accumulate, chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from ease_native import _memory, _native, _tables
+from ease_native import _memory, _native, _tables, _times
 from ease_native._ids import Labels, as_list
+from ease_native._log import Log, Recency, not_finite, with_values
 from ease_native._progress import spans
 from ease_native._rows import Array, Rows
 from ease_native._tables import Columns
@@ -52,7 +53,7 @@ def from_matrix(data: Any, name: str) -> Rows:
     if matrix.format == "csr":
         require(14)
         if (rows := _copy_if_canonical(matrix)) is not None and matrix.data.all():
-            return _checked(rows, matrix.data, name)
+            return with_values(rows, matrix.data, name)
     require(48)
     if hasattr(matrix, "check_format"):
         matrix = matrix.copy()
@@ -60,8 +61,8 @@ def from_matrix(data: Any, name: str) -> Rows:
     entries = matrix.tocoo()
     if entries.dtype == bool:
         true = entries.data
-        return _from_entries(entries.row[true], entries.col[true], None, entries.shape, name)
-    return _from_entries(entries.row, entries.col, entries.data, entries.shape, name)
+        return Log(entries.row[true], entries.col[true], entries.shape).rows(name)
+    return Log(entries.row, entries.col, entries.shape, entries.data).rows(name)
 
 
 def _from_dense(matrix: Array, name: str) -> Rows:
@@ -79,7 +80,7 @@ def _from_dense(matrix: Array, name: str) -> Rows:
         indices.append((at - np.repeat(starts[:-1], counts[-1])).astype(np.int32))
         values.append(strip.take(at))
     indptr = np.cumsum(np.concatenate(counts), dtype=np.int64)
-    return _checked(
+    return with_values(
         Rows(indptr, np.concatenate(indices), None, n_columns), np.concatenate(values), name
     )
 
@@ -92,65 +93,32 @@ def _copy_if_canonical(matrix: Any) -> Rows | None:
     return rows if intact and consistent and rows.is_canonical() else None
 
 
-def _checked(pattern: Rows, values: Array, name: str) -> Rows:
-    """The pattern with its values, which must be finite, less the zeros."""
-    if (values == 1).all():
-        return pattern
-    values = values.astype(np.float64)
-    if not (finite := np.isfinite(values)).all():
-        at = int(finite.argmin())
-        row = np.searchsorted(pattern.indptr, at, side="right") - 1
-        raise not_finite(name, values[at], row, pattern.indices[at])
-    if values.all():
-        return pattern._replace(values=values)
-    return _checked(pattern.where(values != 0), values[values != 0], name)
+class Source(NamedTuple):
+    """A matrix or table that has been read."""
+
+    rows: Rows
+    users: Labels
+    items: Labels
+    log: Log | None  # of a table, or of a matrix with times
+    kept: Array | None  # which of a table's rows are in the log
 
 
-def not_finite(name: str, value: float, row: Any, column: Any) -> ValueError:
-    return ValueError(
-        f"{name} has {value} at row {row}, column {column}; every value must be a finite number"
-    )
-
-
-def _from_entries(
-    rows: Array, columns: Array, values: Array | None, shape: tuple[int, int], name: str
-) -> Rows:
-    """Rows from entries in any order. Repeats are summed, or count once if there are no values."""
-
-    def compress(data: Array) -> Any:
-        return sp.coo_array((data, (rows, columns)), shape=shape).tocsr()
-
-    if values is None:
-        matrix = compress(np.ones(len(rows), bool))
-    else:
-        matrix = compress(values.astype(np.float64, copy=False))
-        if matrix.nnz < len(values) and values.min() < 0:
-            # 0.1 + 0.2 - 0.3 is a purchase returned in full, whatever the rounding leaves.
-            gross = compress(np.abs(values, dtype=np.float64)).data
-            matrix.data[np.abs(matrix.data) < 1e-14 * gross] = 0
-    indices = matrix.indices.astype(np.int32, copy=False)
-    return _checked(
-        Rows(matrix.indptr.astype(np.int64), indices, None, shape[1]), matrix.data, name
-    )
-
-
-def from_table(
-    table: Any, columns: Columns, name: str, items: Labels | None = None
-) -> tuple[Rows, Labels, Labels]:
-    """Rows, users and items, both sorted by id. Given `items`, any others are skipped."""
+def from_table(table: Any, columns: Columns, name: str, items: Labels | None = None) -> Source:
+    """Users and items are sorted by id. Given `items`, any others are skipped."""
     series = _tables.select(table, columns, name)
-    _memory.require(
-        48 * len(series[0]),
-        f"Reading {name}, with {len(series[0]):,} rows,",
-        "Pass fewer at a time",
-    )
-    users, rows = _encode(series[0])
-    own_items, cols = _encode(series[1])
-    values = _tables.numbers(series[2]) if columns.value is not None else None
+    n_rows = len(series["user"])
+    _memory.require(48 * n_rows, f"Reading {name}, with {n_rows:,} rows,", "Pass fewer at a time")
+    users, rows = encode(series["user"])
+    own_items, cols = encode(series["item"])
+    values = _tables.numbers(series["value"]) if "value" in series else None
+    times, dated = _times.of_column(series["time"]) if "time" in series else (None, False)
     kept = (rows >= 0) & (cols >= 0)
-    if values is not None and (bad := kept & ~np.isfinite(values)).any():
-        at = int(bad.argmax())
-        raise not_finite(name, values[at], at, repr(columns.value))
+    for numbers, column in ((values, columns.value), (times, columns.time)):
+        if numbers is not None and (bad := kept & ~np.isfinite(numbers)).any():
+            at = int(bad.argmax())
+            if numbers is times:
+                raise ValueError(f"{name} has no time at row {at}, column {column!r}")
+            raise not_finite(name, numbers[at], at, repr(column))
     if n_missing := len(kept) - np.count_nonzero(kept):
         _warn(
             f"{n_missing:,} of the {len(kept):,} rows of {name} have no {columns.user!r} or no "
@@ -164,12 +132,13 @@ def from_table(
     else:
         cols = np.append(items.find(own_items.ids, name), np.int32(-1))[cols]
         kept &= cols >= 0
-    if not kept.all():
-        rows, cols, values = rows[kept], cols[kept], None if values is None else values[kept]
-    return _from_entries(rows, cols, values, (len(users), len(items)), name), users, items
+    log = Log(rows, cols, (len(users), len(items)), values, times, dated)
+    log = log if kept.all() else log.where(kept)
+    return Source(log.rows(name), users, items, log, kept)
 
 
-def _encode(series: Any) -> tuple[Labels, Array]:
+def encode(series: Any) -> tuple[Labels, Array]:
+    """A column's ids, sorted, and each row's position in them: -1 for null."""
     codes, distinct = _tables.factorize(series)
     labels, positions = Labels.sort(distinct, f"the column {series.name!r}")
     return labels, np.append(positions, np.int32(-1))[codes]
@@ -184,8 +153,8 @@ def _used(labels: Labels, positions: Array, kept: Array) -> tuple[Labels, Array]
 
 def _warn(message: str) -> None:
     """Warn at the line that called into this package."""
-    package, frame, level = os.path.dirname(__file__), inspect.currentframe(), 1
-    while frame is not None and os.path.dirname(frame.f_code.co_filename) == package:
+    package, frame, level = os.path.dirname(__file__) + os.sep, inspect.currentframe(), 1
+    while frame is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, stacklevel=level)
 
@@ -201,19 +170,22 @@ def id_list(row: Any, items: Labels, name: str) -> list[Any]:
     return as_list(row, name)
 
 
+def as_lists(lists: Any, name: str) -> list[Any]:
+    """The elements of a collection that has one for each user, in order."""
+    if isinstance(lists, Mapping | set | frozenset):
+        raise TypeError(f"{name} must be one list of ids per user, not a {type(lists).__name__}")
+    if hasattr(lists, "iloc") and not np.array_equal(lists.index, np.arange(len(lists))):
+        raise TypeError(
+            f"{name} is a Series whose index may or may not be user ids. Pass its tolist() to "
+            "go row by row, or its explode().reset_index() to go by id."
+        )
+    return as_list(lists, name)
+
+
 def from_lists(lists: Any, items: Labels, name: str) -> Rows:
     """A row from each list of ids or mapping of ids to values. Unknown items are skipped."""
     if type(lists) is not list:
-        if isinstance(lists, Mapping | set | frozenset):
-            raise TypeError(
-                f"{name} must be one list of ids per user, not a {type(lists).__name__}"
-            )
-        if hasattr(lists, "iloc") and not np.array_equal(lists.index, np.arange(len(lists))):
-            raise TypeError(
-                f"{name} is a Series whose index may or may not be user ids. Pass its tolist() to "
-                "go row by row, or its explode().reset_index() to go by id."
-            )
-        lists = as_list(lists, name)
+        lists = as_lists(lists, name)
     plain = set(map(type, lists)) <= {list}
     ids = lists if plain else [id_list(row, items, f"each element of {name}") for row in lists]
     positions = items.find(ids[0] if len(ids) == 1 else list(chain.from_iterable(ids)), name)
@@ -231,29 +203,58 @@ def from_lists(lists: Any, items: Labels, name: str) -> Rows:
     # A list stays binary beside a mapping: each pair is taken once.
     kept = np.unique(users * (len(items) + 1) + positions + 1, return_index=True)[1]
     kept = kept[positions[kept] >= 0]
-    return _from_entries(users[kept], positions[kept], values[kept], (len(ids), len(items)), name)
+    return Log(users, positions, (len(ids), len(items)), values).where(kept).rows(name)
 
 
-def for_training(data: Any, columns: Columns) -> tuple[Rows, Labels | None, Labels | None]:
-    """Rows, users and items. A matrix has no labels."""
+def read(data: Any, columns: Columns, name: str) -> Source:
+    """A table with these columns, or a matrix, whose `time` is a matrix too."""
     if _tables.is_table(data):
-        return from_table(data, columns, "X")
-    if columns != (None, None, None):
+        if is_matrix(columns.time) or (np.ndim(columns.time) and type(columns.time) is not tuple):
+            raise TypeError("time= must name a column of the table")
+        return from_table(data, columns, name)
+    if columns[:3] != (None, None, None) or isinstance(columns.time, str):
         raise TypeError(
-            "user=, item= and value= name the columns of a pandas, Polars or Arrow table, "
-            f"but X is {type(data).__name__}"
+            "user=, item=, value= and time= name the columns of a pandas, Polars or Arrow table, "
+            f"but {name} is {type(data).__name__}"
         )
-    return from_matrix(data, "X"), None, None
+    rows = from_matrix(data, name)
+    _memory.require(
+        64 * rows.n_columns,
+        f"A model of {rows.n_columns:,} items",
+        "Number the items from 0, pass a table",
+    )
+    log = None if columns.time is None else _with_times(rows, columns.time, name)
+    return Source(rows, Labels.numbered(rows.n_rows), Labels.numbered(rows.n_columns), log, None)
 
 
-def per_user(data: Any, items: Labels, columns: Columns, name: str) -> tuple[Rows, Labels | None]:
-    """Rows over a model's items from any form. Only a table names its users."""
+def _with_times(rows: Rows, time: Any, name: str) -> Log:
+    """Only the times of the rows' entries are read, so one matrix of them serves any split."""
+    times, shape = from_matrix(time, "time"), (rows.n_rows, rows.n_columns)
+    if (times.n_rows, times.n_columns) != shape:
+        raise ValueError(
+            f"time has shape {(times.n_rows, times.n_columns)}, but {name} has {shape}"
+        )
+    if sp.issparse(time) and time.format == "coo" and time.tocsr().nnz < time.nnz:
+        raise ValueError("time has repeated entries, which SciPy would add up; pass a table")
+    users = rows.entry_rows()
+    found = np.append(times.numbers(), 0)[times.find(users, rows.indices)]
+    return Log(users, rows.indices, shape, rows.values, found)
+
+
+def per_user(
+    data: Any, items: Labels, columns: Columns, name: str, recency: Recency | None = None
+) -> tuple[Rows, Labels | None]:
+    """Rows over a model's items from any form. Only a table names its users, and has times."""
     if type(data) is not list:
         if _tables.is_table(data):
-            names = _tables.column_names(data)
-            if not {columns.user, columns.item} <= set(names) and {"user", "item"} <= set(names):
-                columns = Columns(value=columns.value)  # as in a table of recommendations
-            return from_table(data, columns, name, items)[:2]
+            columns = as_named(data, columns if recency else columns._replace(time=None))
+            rows, users, _, log, _ = from_table(data, columns, name, items)
+            if recency is None or log is None or not len(log.users):
+                return rows, users
+            if log.dated != recency.dated:
+                kind = "dates" if recency.dated else "numbers"
+                raise TypeError(f"the times of {name} must be {kind}, as the model's were")
+            return log.decayed(rows, recency), users
         if is_matrix(data):
             if data.ndim != 2 or data.shape[1] != len(items):
                 raise ValueError(
@@ -263,3 +264,11 @@ def per_user(data: Any, items: Labels, columns: Columns, name: str) -> tuple[Row
                 )
             return from_matrix(data, name), None
     return from_lists(data, items, name), None
+
+
+def as_named(table: Any, columns: Columns) -> Columns:
+    """The ids' columns are those of the fit, or else those of a table of recommendations."""
+    names = set(_tables.column_names(table))
+    if not {columns.user, columns.item} <= names and {"user", "item"} <= names:
+        return columns._replace(user="user", item="item")
+    return columns

@@ -4,13 +4,14 @@ import copy
 import os
 import zipfile
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any, Literal, Self
 
 import numpy as np
 
 from ease_native import (
     _archive,
-    _interactions,
+    _dataset,
     _pruned,
     _ranking,
     _request,
@@ -18,14 +19,16 @@ from ease_native import (
     _state,
     _threads,
 )
+from ease_native._dataset import Dataset
 from ease_native._errors import NotFittedError, positive_int
 from ease_native._estimator import Estimator
-from ease_native._gram import GivenGram, SparseGram
+from ease_native._gram import GivenGram
 from ease_native._ids import Id, Labels, as_list
 from ease_native._results import Recommendations
 from ease_native._rows import Array, Rows
 from ease_native._state import State
 from ease_native._tables import Columns
+from ease_native._variants import Problem, Settings
 from ease_native._weights import Weights
 
 
@@ -38,7 +41,25 @@ class EASE(Estimator):
     Parameters
     ----------
     regularization : float
-        λ, above 0. A larger one shrinks the weights and favours popular items.
+        λ. A larger one shrinks the weights and favours popular items. It may be 0 only with
+        `dropout`.
+    dropout : float, from 0 to below 1
+        Adds n p / (1 - p) to the λ of an item with n users (EDLAE: Steck 2020).
+    max_diagonal : float, from 0 to 1
+        The most weight that an item may give itself (RLAE: Moon et al. 2023).
+    user_damping : float, from 0 to 1
+        A user with k items counts k to the minus this (DAN: Park et al. 2025).
+    item_damping : float, from 0 to 1
+        Multiplies B_ij by (n_i / n_j) to this power (DAN).
+    popularity_penalty : float, from -1 to 1
+        Divides an item's score by n to this power (Steck 2019).
+    nonnegative : bool
+        Sets the negative weights to 0. It needs the memory for dense weights.
+    feature_weight : float, at least 0
+        As how many users each tag of `item_features` counts (CEASE: Jeunen et al. 2020).
+    half_life : float or timedelta, optional
+        A pair's value halves each time that this has passed since its latest event. A number is
+        in days if the times are dates, and else in their unit.
     solver : {"auto", "dense"}
         "auto" inverts only a dense core where that is faster, and keeps large weights factored.
         "dense" always inverts all items and keeps dense weights. Both are exact.
@@ -58,15 +79,39 @@ class EASE(Estimator):
         self,
         regularization: float = 500.0,
         *,
+        dropout: float = 0.0,
+        max_diagonal: float = 0.0,
+        user_damping: float = 0.0,
+        item_damping: float = 0.0,
+        popularity_penalty: float = 0.0,
+        nonnegative: bool = False,
+        feature_weight: float = 1.0,
+        half_life: float | timedelta | None = None,
         solver: Literal["auto", "dense"] = "auto",
         n_threads: int | None = None,
     ) -> None:
         self.regularization = regularization
+        self.dropout = dropout
+        self.max_diagonal = max_diagonal
+        self.user_damping = user_damping
+        self.item_damping = item_damping
+        self.popularity_penalty = popularity_penalty
+        self.nonnegative = nonnegative
+        self.feature_weight = feature_weight
+        self.half_life = half_life
         self.solver = solver
         self.n_threads = n_threads
 
     def fit(
-        self, X: Any, y: None = None, *, user: Any = None, item: Any = None, value: Any = None
+        self,
+        X: Any,
+        y: None = None,
+        *,
+        user: Any = None,
+        item: Any = None,
+        value: Any = None,
+        time: Any = None,
+        item_features: Any = None,
     ) -> Self:
         """Learn the weights. The interactions are copied and kept as the users' histories.
 
@@ -81,18 +126,21 @@ class EASE(Estimator):
             A table's columns of ids: integers or text. Rows that lack one are left out.
         value : str, optional
             A table's column of values, summed over repeats. Without it, each pair counts as 1.
+        time : str or matrix, optional
+            A table's column of dates or numbers; for a matrix, a matrix of numbers of its shape.
+        item_features : table, dict or matrix, optional
+            A table with the column `item`, in which each value of each other column is a tag; a
+            dict of each item's tags; or, for a matrix, a matrix of items x features. Items that
+            only the features name can be recommended too.
         """
         if y is not None:
             raise TypeError("fit takes no y; name a table's columns with user=, item= and value=")
         settings = self._settings()
-        columns = Columns(user, item, value)
-        rows, users, items = _interactions.for_training(X, columns)
-        weights = _solver.fit(SparseGram(rows), settings)
-        if users is None or items is None:
-            users, items = Labels.numbered(rows.n_rows), Labels.numbered(rows.n_columns)
-            columns = Columns()
-        popularity = rows.column_counts()
-        self._fitted = State(self.get_params(), weights, items, popularity, users, rows, columns)
+        data = _dataset.read(X, Columns(user, item, value, time), item_features)
+        data = data.decayed(settings.half_life)
+        self._fitted = State.of(
+            data, self.get_params(), _solver.fit(Problem.of_data(data, settings))
+        )
         return self
 
     def fit_gram(self, G: Any, *, items: Any = None) -> Self:
@@ -106,12 +154,15 @@ class EASE(Estimator):
             The ids of its rows; by default their numbers.
         """
         settings = self._settings()
+        if settings.user_damping or settings.half_life is not None:
+            raise ValueError("user_damping and half_life need the users, which G lacks; use fit")
         gram = GivenGram(G)
         labels = Labels.numbered(gram.n_items) if items is None else Labels.given(items, "items")
         if len(labels) != gram.n_items:
             raise ValueError(f"items has {len(labels):,} ids, but G has {gram.n_items:,} rows")
-        weights = _solver.fit(gram, settings)
-        self._fitted = State(self.get_params(), weights, labels, gram.diagonal)
+        weights = _solver.fit(Problem.of(gram, gram.diagonal, settings))
+        data = Dataset(items=labels, popularity=gram.diagonal)
+        self._fitted = State.of(data, self.get_params(), weights)
         return self
 
     def recommend(
@@ -190,7 +241,7 @@ class EASE(Estimator):
             Filled and returned. In C order and of type `dtype_`, it is written with no copy.
         """
         state = self._state()
-        rows, _ = _interactions.per_user(histories, state.items, state.columns, "histories")
+        rows, _ = _request.given(state, histories, "histories")
         return _ranking.predict(state.weights, rows, out, _threads.resolve(self.n_threads))
 
     def similar_items(
@@ -239,7 +290,7 @@ class EASE(Estimator):
         """
         state = self._state()
         target = state.items.require([item], "item")[0]
-        row = _request.one_history(state, history)
+        row = state.weights.inputs(_request.one_history(state, history))
         shares = state.weights.shares(row, target, _threads.resolve(self.n_threads))
         order = np.argsort(-shares, kind="stable")
         ids = state.items.ids[row.indices[order]]
@@ -296,6 +347,11 @@ class EASE(Estimator):
         return None if users is None else users.ids
 
     @property
+    def popularity_(self) -> Array:
+        """The number of training users of each of `items_`; after `fit_gram`, G's diagonal."""
+        return np.array(self._state().popularity, np.float64)
+
+    @property
     def precision_diagonal_(self) -> Array:
         """diag(P). 1 / P_jj is the variance of item j given all the others."""
         return np.array(self._state().weights.diagonal)
@@ -343,8 +399,8 @@ class EASE(Estimator):
     def __sklearn_is_fitted__(self) -> bool:
         return self._fitted is not None
 
-    def _settings(self) -> _solver.Settings:
-        return _solver.Settings.checked(self.regularization, self.solver, self.n_threads)
+    def _settings(self) -> Settings:
+        return Settings.checked(self.get_params())
 
     def _state(self) -> State:
         state = self._fitted

@@ -50,10 +50,11 @@ def order_of(search: Any, n_steps: int) -> Order:
     return Order(np.array(search.nodes[:n_steps]), patterns, np.array(search.heights[:n_steps]))
 
 
-def plan(
-    rows: Rows, regularization: float, dense: Plan, n_threads: int, factored: bool = True
-) -> Plan:
-    """The best plan that fits in memory, or else the smallest. `dense` is the usual route's."""
+def plan(rows: Rows, strength: Array, dense: Plan, n_threads: int, factored: bool = True) -> Plan:
+    """The best plan that fits in memory, or else the smallest.
+
+    `dense` is the usual route's, and `strength` is as for `_precision.reduced_type`.
+    """
     n_nodes = rows.n_columns + rows.n_rows
     free = _memory.available() if dense.peak_bytes > _memory.UNCHECKED_BYTES else math.inf
     start = START_NS * (len(rows.indices) + n_nodes) / 1e9 + 0.002
@@ -63,11 +64,11 @@ def plan(
         return dense
     transposed = rows._replace(values=None).transpose()
     counts = np.diff(transposed.indptr)
-    most_users = counts.max()
+    mild, strongest = _precision.is_mild(rows), strength.max()
 
     def plans_along(search: Any, n_steps: int) -> Iterator[Plan]:
-        for sizes in _costs.sizes_along(search, counts, n_steps):
-            needed = _precision.reduced_type(rows, most_users, sizes.most_users, regularization)
+        for sizes in _costs.sizes_along(search, strength, n_steps):
+            needed = _precision.reduced_type(mild, strongest, sizes.strongest)
             dtype = np.promote_types(dense.dtype, needed)
             yield from _costs.reduced_route(rows, sizes, dtype, n_threads)[: 1 + factored]
 

@@ -83,8 +83,7 @@ def prune(weights: Weights, keep: int, n_threads: int) -> PrunedWeights:
     items = np.arange(n, dtype=np.int32)
     targets, values = np.empty((n, keep), np.int32), np.empty((n, keep), weights.dtype)
     with Progress("Pruning", n) as progress:
-        for part, rows in weights.row_blocks(Rows.units(items, n), n_threads):
-            np.fill_diagonal(rows[:, part], 0)  # a factored form leaves rounding there
+        for part, rows in weights.row_blocks(weights.inputs(Rows.units(items, n)), n_threads):
             if keep < n:
                 threads = threads_for(8 * rows.size, n_threads)
                 selection = _native.kernels.Selection(len(rows), keep, items, items, None, None)

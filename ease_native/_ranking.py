@@ -68,6 +68,7 @@ def rank(
     if histories.values is not None or boost is not None:
         _check_size(histories.values, weights, "a history")
         _check_size(boost, weights, "boost")
+    histories = weights.inputs(histories)
     if n_users == 1 and k <= n_items and candidates is None and boost is None:
         # Live traffic. The blocks and checks below would add a fifth to its time.
         row = np.empty((1, n_items), weights.dtype)
@@ -117,6 +118,7 @@ def rank(
 def predict(weights: Weights, histories: Rows, out: Array | None, n_threads: int) -> Array:
     shape = histories.n_rows, weights.n_items
     _check_size(histories.values, weights, "a history")
+    histories = weights.inputs(histories)
     if out is None:
         _memory.require(
             weights.dtype.itemsize * shape[0] * shape[1],

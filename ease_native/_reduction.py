@@ -1,8 +1,8 @@
-"""Eliminates the sparse part of K = [[λI, X'], [X, -I]], which leaves a dense core.
+"""Eliminates the sparse part of K = [[diag(d), X'], [X, -diag(1/w)]], leaving a dense core.
 
 P is the item block of K's inverse. K is quasi-definite, so every elimination order works without
-pivoting. Eliminating all users leaves the core G + λI, and eliminating all items leaves the users x
-users dual; the planner's order usually leaves less than either.
+pivoting. Eliminating all users leaves the core G + diag(d), and eliminating all items leaves the
+users x users dual; the planner's order usually leaves less than either.
 """
 
 from itertools import pairwise
@@ -37,7 +37,7 @@ class Core(NamedTuple):
     """gram + diag(diagonal) + edges + edges', whose first n_users rows are negative definite."""
 
     gram: Gram
-    diagonal: Array | float
+    diagonal: Array
     edges: Rows | None = None
     n_users: int = 0
 
@@ -45,7 +45,8 @@ class Core(NamedTuple):
 class Reduction:
     """The sparse columns of L, in float64, and the core that they leave."""
 
-    def __init__(self, rows: Rows, regularization: float, order: Order, n_threads: int) -> None:
+    def __init__(self, gram: SparseGram, ridge: Array, order: Order, n_threads: int) -> None:
+        rows, self._user_weights = gram.rows, gram.weights
         n_items, n_nodes, n_gone = rows.n_columns, rows.n_columns + rows.n_rows, len(order.nodes)
         # Round 0 is the users that go before any of their items.
         rounds = np.where((order.nodes >= n_items) & (order.heights == 0), 0, order.heights + 1)
@@ -60,7 +61,8 @@ class Reduction:
         reaching = patterns._replace(indices=places[patterns.indices]).transpose()
         lower = reaching.transpose()._replace(values=np.empty(len(reaching.indices)))
         edges = _upper_triangle(rows, places)
-        diagonal = np.where(nodes < n_items, regularization, -1.0)
+        weights = np.ones(rows.n_rows) if gram.weights is None else gram.weights
+        diagonal = np.append(ridge, -1 / weights)[nodes]
         scratch = np.zeros((n_threads, n_nodes))
         for part, threads in _steps(lower, starts, n_threads):
             _native.kernels.eliminate_round(
@@ -88,7 +90,9 @@ class Reduction:
 
     def factors(self, core_inverse: Array) -> Factors:
         item_nodes, user_nodes = np.split(self._places, [self._n_items])
-        return Factors(self._lower, self._pivots, core_inverse, item_nodes, user_nodes)
+        return Factors(
+            self._lower, self._pivots, core_inverse, item_nodes, user_nodes, self._user_weights
+        )
 
     def precision_diagonal(self, core_inverse: Array, n_threads: int) -> Array:
         """diag(P), from K's inverse on the pattern of L alone, last round first."""

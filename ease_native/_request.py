@@ -7,22 +7,27 @@ import numpy as np
 import scipy.sparse as sp
 
 from ease_native import _interactions, _tables
-from ease_native._ids import as_list
+from ease_native._dataset import Dataset
+from ease_native._ids import Labels, as_list
 from ease_native._ranking import TieOrder
 from ease_native._rows import Array, Rows
-from ease_native._state import State
+
+
+def given(state: Dataset, data: Any, name: str) -> tuple[Rows, Labels | None]:
+    """Histories in any form, and the users that they name."""
+    return _interactions.per_user(data, state.items, state.columns, name, state.recency)
 
 
 def histories(
-    state: State, users: Any, given: Any, unknown_users: str
+    state: Dataset, users: Any, data: Any, unknown_users: str
 ) -> tuple[Rows, Array | None]:
     """The histories to score, and their users' ids if they have any."""
     if unknown_users not in ("raise", "popular"):
         raise ValueError(f"unknown_users must be 'raise' or 'popular', not {unknown_users!r}")
-    if given is not None:
+    if data is not None:
         if users is not None:
             raise ValueError("pass users= or histories=, not both")
-        rows, named = _interactions.per_user(given, state.items, state.columns, "histories")
+        rows, named = given(state, data, "histories")
         return rows, None if named is None else named.ids
     if state.users is None or state.histories is None:
         raise ValueError(
@@ -41,12 +46,18 @@ def histories(
     return state.histories.take(positions, positions), state.users.like(users, "users")
 
 
-def per_user_filter(state: State, data: Any, name: str, users: Array | None, n_users: int) -> Rows:
-    """A table is matched to the users by id; lists and matrices go row by row."""
+def per_user_filter(
+    state: Dataset, data: Any, name: str, users: Array | None, n_users: int
+) -> Rows:
     columns = state.columns._replace(value=None)
     rows, named = _interactions.per_user(data, state.items, columns, name)
     if _could_be_ids(data):
         raise TypeError(f"{name} could be a mask or lists of ids; pass booleans, or its tolist()")
+    return matched(rows, named, name, users, n_users)
+
+
+def matched(rows: Rows, named: Labels | None, name: str, users: Array | None, n_users: int) -> Rows:
+    """A table is matched to the users by id; lists and matrices go row by row."""
     if named is not None:
         wanted = np.arange(n_users) if users is None else users
         if users is None and not set(named.ids.tolist()) <= set(range(n_users)):
@@ -69,7 +80,7 @@ def _could_be_ids(data: Any) -> bool:
     return not repeats.any() and not np.isin(ordered, (0, 1)).all()
 
 
-def tie_order(state: State, allow: Any, deny: Any) -> TieOrder:
+def tie_order(state: Dataset, allow: Any, deny: Any) -> TieOrder:
     if allow is None and deny is None:
         return state.order
     return state.order.restricted(
@@ -78,7 +89,7 @@ def tie_order(state: State, allow: Any, deny: Any) -> TieOrder:
     )
 
 
-def multipliers(state: State, boost: Any) -> Array:
+def multipliers(state: Dataset, boost: Any) -> Array:
     """One per item. Whatever has `items()`, as a dict and a pandas Series do, is read by id."""
     n_items = len(state.items)
     by_id = dict(boost.items()) if hasattr(boost, "items") else None
@@ -104,16 +115,16 @@ def multipliers(state: State, boost: Any) -> Array:
     return result[:-1]
 
 
-def one_history(state: State, history: Any) -> Rows:
+def one_history(state: Dataset, history: Any) -> Rows:
     if sp.issparse(history) and history.ndim == 1:
         history = history.reshape(1, -1)
     if _tables.is_table(history) or (_interactions.is_matrix(history) and history.ndim == 2):
-        given = history
+        data = history
     elif isinstance(history, Mapping):
-        given = [history]
+        data = [history]
     else:
-        given = [_interactions.id_list(history, state.items, "history")]
-    row, _ = _interactions.per_user(given, state.items, state.columns, "history")
+        data = [_interactions.id_list(history, state.items, "history")]
+    row, _ = given(state, data, "history")
     if row.n_rows != 1:
         raise ValueError(f"history must be one user's, but has {row.n_rows:,} users")
     return row

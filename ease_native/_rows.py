@@ -1,5 +1,6 @@
 """The one sparse format that the kernels take."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -35,6 +36,18 @@ class Rows(NamedTuple):
         indptr, indices = csr.indptr.astype(np.int64), csr.indices.astype(np.int32, copy=False)
         return cls(indptr, indices, csr.data.astype(np.float64, copy=False), csr.shape[1])
 
+    @classmethod
+    def stack(cls, parts: Sequence["Rows"]) -> "Rows":
+        starts = np.cumsum([0, *(len(part.indices) for part in parts)])
+        ends = (part.indptr[1:] + start for part, start in zip(parts, starts, strict=False))
+        binary = all(part.values is None for part in parts)
+        return cls(
+            np.concatenate([starts[:1], *ends], dtype=np.int64),
+            np.concatenate([part.indices for part in parts]),
+            None if binary else np.concatenate([part.numbers() for part in parts]),
+            parts[0].n_columns,
+        )
+
     @property
     def n_rows(self) -> int:
         return len(self.indptr) - 1
@@ -67,6 +80,17 @@ class Rows(NamedTuple):
         indptr = np.searchsorted(at, self.indptr).astype(np.int64, copy=False)
         values = None if self.values is None else self.values[at]
         return Rows(indptr, self.indices[at], values, self.n_columns)
+
+    def renumbered(self, places: Array, n_columns: int) -> "Rows":
+        """Column j becomes column places[j]. Those that are used must keep their order."""
+        return self._replace(indices=places[self.indices], n_columns=n_columns)
+
+    def find(self, rows: Array, columns: Array) -> Array:
+        """The entry of each pair of int32 row and column, or -1 if there is none."""
+        return _native.kernels.find_entries(self, rows, columns)
+
+    def numbers(self) -> Array:
+        return np.ones(len(self.indices)) if self.values is None else self.values
 
     def entry_rows(self) -> Array:
         return np.repeat(np.arange(self.n_rows, dtype=np.int32), np.diff(self.indptr))

@@ -2,42 +2,38 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
 
 from ease_native import _memory
+from ease_native._dataset import Dataset
 from ease_native._dense import DenseWeights
 from ease_native._factored import FactoredWeights
 from ease_native._factors import Factors
 from ease_native._ids import Labels
-from ease_native._lazy import lazy
+from ease_native._log import Log, Recency
 from ease_native._pruned import PrunedWeights
-from ease_native._ranking import TieOrder
 from ease_native._rows import Array, Rows
 from ease_native._tables import Columns
-from ease_native._weights import Weights
+from ease_native._weights import Scales, Weights
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAPPED = ("precision", "weights", "core")
 
 
-@dataclass(frozen=True)
-class State:
+@dataclass(frozen=True, kw_only=True)
+class State(Dataset):
     """Never changed once built: a model swaps it whole, so no thread sees half of a fit."""
 
     parameters: dict[str, Any]  # those that it was fitted with
     weights: Weights
-    items: Labels
-    popularity: Array
-    users: Labels | None = None
-    histories: Rows | None = None
-    columns: Columns = field(default_factory=Columns)
 
-    @lazy
-    def order(self) -> TieOrder:
-        return TieOrder.by_popularity(self.popularity)
+    @classmethod
+    def of(cls, data: Dataset, parameters: dict[str, Any], weights: Weights) -> Self:
+        parts = {field.name: getattr(data, field.name) for field in fields(Dataset)}
+        return cls(**parts, parameters=parameters, weights=weights)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return State.from_arrays, (self.to_arrays(),)
@@ -51,11 +47,16 @@ class State:
                 "Save the result of prune",
             )
             weights = weights.densify(n_threads)
-        return replace(self, weights=weights, users=None, histories=None)
+        return replace(self, weights=weights, users=None, histories=None, log=None, tags=None)
 
     def to_arrays(self) -> dict[str, Array]:
         assert self.weights.diagonal is not None
-        about = {"parameters": self.parameters, "columns": self.columns._asdict()}
+        about = {
+            "parameters": {**self.parameters, "half_life": self.recency and self.recency.half_life},
+            "columns": self.columns._asdict(),
+            "recency": self.recency and self.recency._asdict(),
+            "dated": self.log and self.log.dated,
+        }
         arrays = {
             "format_version": np.array(FORMAT_VERSION, np.int64),
             "about": _to_json(about),
@@ -63,10 +64,15 @@ class State:
             "popularity": self.popularity.astype(np.float64),
             "precision_diagonal": self.weights.diagonal,
             **_from_weights(self.weights),
+            **_present("scale", self.weights.scales._asdict()),
         }
         if self.users is not None and self.histories is not None:
             arrays["users"] = _from_labels(self.users)
             arrays |= _from_rows("histories", self.histories)
+        if self.log is not None:
+            arrays |= _present("log", self.log._asdict())
+        if self.tags is not None:
+            arrays |= _from_rows("tags", self.tags)
         arrays["contents"] = _to_json(sorted(arrays))
         return arrays
 
@@ -89,10 +95,14 @@ class State:
         diagonal = _get(arrays, "precision_diagonal", (n,), "f8")
         if not n or not (diagonal > 0).all():
             raise ValueError("precision_diagonal is not positive")
-        users = histories = None
+        users = histories = log = tags = None
         if "users" in arrays:
             users = _to_labels(arrays, "users")
             histories = _to_rows(arrays, "histories", len(users), n)
+            if "log_times" in arrays:
+                log = _to_log(arrays, (len(users), n), bool(about["dated"]))
+        if "tags_indptr" in arrays:
+            tags = _to_rows(arrays, "tags", len(arrays["tags_indptr"]) - 1, n)
         weights = _to_weights(arrays, diagonal, 0 if users is None else len(users))
         popularity = _get(arrays, "popularity", (n,), "f8")
         columns = Columns(
@@ -101,7 +111,18 @@ class State:
                 for role, name in about["columns"].items()
             }
         )
-        return cls(about["parameters"], weights, items, popularity, users, histories, columns)
+        return cls(
+            parameters=about["parameters"],
+            weights=weights,
+            items=items,
+            popularity=popularity,
+            users=users,
+            histories=histories,
+            columns=columns,
+            log=log,
+            tags=tags,
+            recency=Recency(**about["recency"]) if about.get("recency") else None,
+        )
 
 
 def _get(arrays: Mapping[str, Array], name: str, shape: tuple[int, ...], *dtypes: str) -> Array:
@@ -116,6 +137,25 @@ def _get(arrays: Mapping[str, Array], name: str, shape: tuple[int, ...], *dtypes
     return array
 
 
+def _optional(arrays: Mapping[str, Array], name: str, length: int) -> Array | None:
+    return _get(arrays, name, (length,), "f8") if name in arrays else None
+
+
+def _present(prefix: str, parts: Mapping[str, Any]) -> dict[str, Array]:
+    return {f"{prefix}_{name}": p for name, p in parts.items() if isinstance(p, np.ndarray)}
+
+
+def _to_log(arrays: Mapping[str, Array], shape: tuple[int, int], dated: bool) -> Log:
+    times = _get(arrays, "log_times", (-1,), "f8")
+    users, items = (_get(arrays, f"log_{name}", times.shape, "i4") for name in ("users", "items"))
+    if any(
+        a.min(initial=0) < 0 or a.max(initial=0) >= n
+        for a, n in zip((users, items), shape, strict=True)
+    ):
+        raise ValueError("the log has positions that are out of range")
+    return Log(users, items, shape, _optional(arrays, "log_values", len(times)), times, dated)
+
+
 def _from_weights(weights: Weights) -> dict[str, Array]:
     if isinstance(weights, DenseWeights):
         return {"precision" if weights.symmetric else "weights": weights.matrix}
@@ -127,7 +167,7 @@ def _from_weights(weights: Weights) -> dict[str, Array]:
         **_from_rows("lower", factors.lower),
         "pivots": factors.pivots,
         "item_nodes": factors.item_nodes,
-        "user_nodes": factors.user_nodes,
+        **_present("user", {"nodes": factors.user_nodes, "weights": factors.user_weights}),
         "core": factors.core,
     }
 
@@ -139,13 +179,15 @@ def _to_weights(arrays: Mapping[str, Array], diagonal: Array, n_users: int) -> W
     if "pruned_indptr" in arrays:
         dtype = _get(arrays, "pruned_values", (-1,), "f4", "f8").dtype
         return PrunedWeights(_to_rows(arrays, "pruned", n, n), dtype, diagonal)
+    scales = Scales._make(_optional(arrays, f"scale_{name}", n) for name in Scales._fields)
     if "core" not in arrays:
-        return DenseWeights.from_parts(_get(arrays, "precision", (n, n), "f4", "f8"), diagonal)
+        return DenseWeights(_get(arrays, "precision", (n, n), "f4", "f8"), diagonal, scales, True)
     pivots, n_core = _get(arrays, "pivots", (-1,), "f8"), len(arrays["core"])
     core = _get(arrays, "core", (n_core, n_core), "f4", "f8")
     lower = _to_rows(arrays, "lower", len(pivots), len(pivots) + n_core)
     item_nodes = _get(arrays, "item_nodes", (n,), "i4")
-    user_nodes = _get(arrays, "user_nodes", (n_users,), "i4")
+    user_nodes = _get(arrays, "user_nodes", (max(n_users, len(arrays["user_nodes"])),), "i4")
+    user_weights = _optional(arrays, "user_weights", len(user_nodes))
     nodes = np.concatenate([item_nodes, user_nodes[user_nodes != -1]])
     filled = np.flatnonzero(np.diff(lower.indptr))
     if (
@@ -155,7 +197,8 @@ def _to_weights(arrays: Mapping[str, Array], diagonal: Array, n_users: int) -> W
         or (lower.indices[lower.indptr[filled]] <= filled).any()
     ):
         raise ValueError("the factors have nodes that are out of range or out of order")
-    return FactoredWeights(Factors(lower, pivots, core, item_nodes, user_nodes), diagonal)
+    factors = Factors(lower, pivots, core, item_nodes, user_nodes, user_weights)
+    return FactoredWeights(factors, diagonal, scales)
 
 
 def _from_rows(name: str, rows: Rows, dtype: Any = np.float64) -> dict[str, Array]:

@@ -13,6 +13,7 @@ class Columns(NamedTuple):
     user: Any = "user"
     item: Any = "item"
     value: Any = None
+    time: Any = None
 
 
 def is_table(data: Any) -> bool:
@@ -26,10 +27,8 @@ def column_names(table: Any) -> list[Any]:
     return list(table.column_names if hasattr(type(table), "column_names") else table.columns)
 
 
-def select(table: Any, columns: Columns, name: str) -> list[Any]:
-    """The named columns, as narwhals series."""
-    import narwhals as nw
-
+def select(table: Any, columns: Columns, name: str) -> dict[str, Any]:
+    """The named columns by their roles."""
     names = column_names(table)
     shown = f"{names[:20]}{' and more' * (len(names) > 20)}"
     if columns.user is None or columns.item is None:
@@ -37,17 +36,25 @@ def select(table: Any, columns: Columns, name: str) -> list[Any]:
             f"user= and item= must name columns of the table, which has {shown}. "
             "If it is users x items, pass its to_numpy()."
         )
-    wanted = [column for column in columns if column is not None]
-    for role, column in zip(columns._fields, wanted, strict=False):
+    wanted = {role: column for role, column in columns._asdict().items() if column is not None}
+    for role, column in wanted.items():
         if names.count(column) != 1:
             raise ValueError(
                 f"{name} needs one column named {column!r}, for the {role}s, but has {shown}"
             )
     if columns.user == columns.item:
         raise ValueError(f"user= and item= both name the column {columns.user!r}")
+    return dict(zip(wanted, columns_of(table, list(wanted.values())), strict=True))
+
+
+def columns_of(table: Any, wanted: list[Any]) -> list[Any]:
+    """Columns that the table has once each, as narwhals series."""
+    import narwhals as nw
+
     # The other columns are dropped first, since narwhals refuses repeated names among them.
     distinct = list(dict.fromkeys(wanted))
     if hasattr(type(table), "iloc"):
+        names = column_names(table)
         table = table.iloc[:, [names.index(column) for column in distinct]]
     elif hasattr(type(table), "column_names"):
         import pyarrow as pa
@@ -57,6 +64,16 @@ def select(table: Any, columns: Columns, name: str) -> list[Any]:
     if isinstance(frame, nw.LazyFrame):
         frame = frame.select(*distinct).collect()
     return [frame.get_column(column) for column in wanted]
+
+
+def collected(table: Any) -> Any:
+    """A lazy Polars frame's rows, whose order could differ each time that it ran."""
+    return table.collect() if hasattr(type(table), "explain") else table
+
+
+def take(table: Any, rows: Array) -> Any:
+    """The rows at these positions, in a table of the same kind."""
+    return table.take(rows) if hasattr(type(table), "take") else table[rows]
 
 
 def factorize(series: Any) -> tuple[Array, Array]:

@@ -32,11 +32,43 @@ class ColumnBlock(NamedTuple):
     scale: Array
 
 
+class Scales(NamedTuple):
+    """B = diag(rows) (I - P diag(μ)) diag(columns), where `own` is the bracket's diagonal.
+
+    None is as in plain EASE: 0 for `own`, and 1 for the others.
+    """
+
+    own: Array | None = None
+    rows: Array | None = None
+    columns: Array | None = None
+
+    def of_precision(self, diagonal: Array) -> Array:
+        """-μ columns, the factor of each column of P. `diagonal` is P's."""
+        factors = (-1 if self.own is None else self.own - 1) / diagonal
+        return factors if self.columns is None else factors * self.columns
+
+    def shifted(self, diagonal: Array) -> Array:
+        """The diagonal to put in P, so that its product with those factors includes the I."""
+        return np.zeros(len(diagonal)) if self.own is None else diagonal * self.own / (self.own - 1)
+
+
 class Weights(ABC):
+    """The methods take histories that have been through `inputs`."""
+
     form: ClassVar[str]
     n_items: int
     dtype: np.dtype[Any]
     diagonal: Array | None  # of P
+    scales = Scales()
+
+    def inputs(self, histories: Rows) -> Rows:
+        """The histories times the scale of B's rows."""
+        if self.scales.rows is None:
+            return histories
+        values = self.scales.rows.take(histories.indices)
+        if histories.values is not None:
+            values *= histories.values
+        return Rows(histories.indptr, histories.indices, values, self.n_items)
 
     @abstractmethod
     def score_rows(self, histories: Rows, out: Array, n_threads: int, report: Report) -> None:
@@ -68,9 +100,8 @@ class Weights(ABC):
     def shares(self, history: Rows, item: int, n_threads: int) -> Array:
         """Each entry of one history times its weight for `item`."""
         targets = Rows.units(np.full(len(history.indices), item, np.int32), self.n_items)
-        shares = self.score_pairs(Rows.units(history.indices, self.n_items), targets, n_threads)
-        shares[history.indices == item] = 0
-        return (shares if history.values is None else shares * history.values) + 0.0
+        units = Rows.units(history.indices, self.n_items)._replace(values=history.values)
+        return self.score_pairs(units, targets, n_threads) + 0.0
 
     def score(self, histories: Rows, out: Array, n_threads: int, report: Report) -> None:
         """out = histories @ B"""

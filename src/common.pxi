@@ -80,6 +80,12 @@ cdef inline size locate(const csr* m, size u, size column) noexcept nogil:
     return p
 
 
+cdef inline size entry_of(const csr* m, size u, size column) noexcept nogil:
+    """As `locate`, but -1 if there is none."""
+    cdef size p = locate(m, u, column)
+    return p if p < m.indptr[u + 1] and m.indices[p] == column else -1
+
+
 cdef inline size panel_width(const real* _) noexcept nogil:
     return PANEL_BYTES // sizeof(real)
 

@@ -95,22 +95,25 @@ cdef void four_rows_times(
     memcpy(out, sums, n_rows * sizeof(sums[0]))
 
 
-def gram_times(rows, const double[:, ::1] z, int n_threads):
-    """X'X z in float64, for z with N_PROBES columns."""
+def gram_times(rows, weights, const double[:, ::1] z, int n_threads):
+    """X' diag(weights) X z in float64, for z with N_PROBES columns. No weights are all 1."""
     cdef csr x = borrow(rows)
+    cdef const double* w = <double*>address(weights, 8)
     result = np.zeros((n_threads, z.shape[0], N_PROBES))
     cdef double[:, :, ::1] out = result
     cdef size u
     for u in prange(x.n_rows, nogil=True, schedule="static", chunksize=64, num_threads=n_threads):
-        add_user(&x, u, &z[0, 0], &out[threadid(), 0, 0])
+        add_user(&x, u, w[u] if w else 1.0, &z[0, 0], &out[threadid(), 0, 0])
     return result.sum(axis=0)
 
 
-cdef inline void add_user(const csr* x, size u, const double* z, double* out) noexcept nogil:
+cdef inline void add_user(
+    const csr* x, size u, double weight, const double* z, double* out
+) noexcept nogil:
     cdef double dot[N_PROBES]
     cdef size p
     memset(dot, 0, sizeof(dot))
     for p in range(x.indptr[u], x.indptr[u + 1]):
         add_eight(value_at(x, p), z + <size>x.indices[p] * N_PROBES, dot)
     for p in range(x.indptr[u], x.indptr[u + 1]):
-        add_eight(value_at(x, p), dot, out + <size>x.indices[p] * N_PROBES)
+        add_eight(weight * value_at(x, p), dot, out + <size>x.indices[p] * N_PROBES)

@@ -66,6 +66,18 @@ def take_rows(rows, positions):
     return new_indptr, new_indices, new_values
 
 
+def find_entries(rows, const int32_t[::1] users, const int32_t[::1] columns):
+    """The position of each (user, column) among the entries, or -1."""
+    cdef csr m = borrow(rows)
+    result = np.empty(users.shape[0], np.int64)
+    cdef int64_t[::1] found = result
+    cdef size p
+    with nogil:
+        for p in range(users.shape[0]):
+            found[p] = entry_of(&m, users[p], columns[p])
+    return result
+
+
 def look_up(list keys, dict positions, type kind):
     """Each key's position, or -1; None if some key is not exactly of this kind."""
     cdef size i, n = len(keys)

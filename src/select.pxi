@@ -69,7 +69,7 @@ cdef void cut_to_k(shortlists* h, size u) noexcept nogil:
 
 
 cdef inline bint contains(const csr* m, size u, size item) noexcept nogil:
-    return m.indptr and m.indptr[u] < m.indptr[u + 1] and m.indices[locate(m, u, item)] == item
+    return m.indptr and entry_of(m, u, item) >= 0
 
 
 cdef inline void offer(shortlists* h, size u, size item, double score, bint filter) noexcept nogil:

@@ -19,10 +19,12 @@ from tests.oracle import T, assert_same, assert_top, assert_weights, dense, inte
 ROUTES = ["dual", "usual", "items first", "users first", "minimum degree", "nearly all"]
 
 
-def fit(X, regularization, route="items first", form="factored", share=1.0, n_threads=None):
+def fit(
+    X, regularization, route="items first", form="factored", share=1.0, fitting=None, **parameters
+):
     """Fit by the given elimination, or a share of it, whatever the planner would think of it."""
 
-    def plan(rows, regularization, usual, *_):
+    def plan(rows, strength, usual, *_):
         n, m = rows.n_columns, rows.n_rows
         items, users = range(n), range(n, n + m)
         first = {"dual": items, "items first": items, "usual": users, "users first": users}
@@ -33,16 +35,15 @@ def fit(X, regularization, route="items first", form="factored", share=1.0, n_th
             pass
         n_steps = len(first) if route in ("dual", "usual") else int(share * search.n_steps)
         order = _planner.order_of(search, n_steps)
-        counts = rows.column_counts()
-        eliminated = counts[order.nodes[order.nodes < n]].max(initial=0)
-        dtype = _precision.reduced_type(rows, counts.max(), eliminated, regularization)
+        eliminated = strength[order.nodes[order.nodes < n]].max(initial=0)
+        dtype = _precision.reduced_type(_precision.is_mild(rows), strength.max(), eliminated)
         dtype = np.promote_types(dtype, usual.dtype)
         size = n + m - n_steps
         return replace(usual, route="reduced", form=form, core_size=size, dtype=dtype, order=order)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(_planner, "plan", plan)
-        model = EASE(regularization, n_threads=n_threads).fit(X)
+        model = EASE(regularization, **parameters).fit(X, **fitting or {})
     assert model.form_ == form  # and so it did not fall back to the dense route
     return model
 

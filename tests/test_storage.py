@@ -51,14 +51,14 @@ def test_every_released_format_opens(mmap, purchases, table, form):
 
 def test_the_file_describes_the_fit_and_not_later_settings(known, path):
     known.set_params(regularization=9, n_threads=5).save(path)
-    assert EASE.load(path).get_params() == {"regularization": 1, "solver": "auto", "n_threads": 5}
+    assert EASE.load(path).get_params() == EASE(1, n_threads=5).get_params()
 
 
 def test_numpy_opens_it_and_arrays_are_aligned(shop, path):
     shop.save(path)
     raw = path.read_bytes()
     with np.load(path, allow_pickle=False) as arrays, zipfile.ZipFile(path) as archive:
-        assert arrays["format_version"] == 1
+        assert arrays["format_version"] == 2
         for name in arrays:
             member = archive.read(f"{name}.npy")  # found as it is only if it is not compressed
             assert (raw.index(member) + len(member) - arrays[name].nbytes) % 64 == 0

@@ -1,0 +1,83 @@
+"""Interactions one by one, in any order and with their repeats, and how they become rows."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from ease_native._rows import Array, Rows
+
+# A value halves at most this often, so that it and its square stay ordinary float32 numbers.
+MAX_HALVINGS = 50
+
+
+class Recency(NamedTuple):
+    half_life: float
+    now: float  # the latest training time
+    dated: bool
+
+
+class Log(NamedTuple):
+    users: Array  # int32 positions
+    items: Array
+    shape: tuple[int, int]
+    values: Array | None = None
+    times: Array | None = None  # as in _times
+    dated: bool = False
+
+    def where(self, kept: Array) -> "Log":
+        return Log._make(f[kept] if isinstance(f, np.ndarray) else f for f in self)
+
+    def rows(self, name: str) -> Rows:
+        """Repeats are summed, or count once if there are no values."""
+        values = self.values
+
+        def compress(data: Array) -> Any:
+            return sp.coo_array((data, (self.users, self.items)), shape=self.shape).tocsr()
+
+        if values is None:
+            matrix = compress(np.ones(len(self.users), bool))
+        else:
+            matrix = compress(values.astype(np.float64, copy=False))
+            if matrix.nnz < len(values) and values.min() < 0:
+                # 0.1 + 0.2 - 0.3 is a purchase returned in full, whatever the rounding leaves.
+                gross = compress(np.abs(values, dtype=np.float64)).data
+                matrix.data[np.abs(matrix.data) < 1e-14 * gross] = 0
+        indices = matrix.indices.astype(np.int32, copy=False)
+        pattern = Rows(matrix.indptr.astype(np.int64), indices, None, self.shape[1])
+        return with_values(pattern, matrix.data, name)
+
+    def latest(self, rows: Rows) -> Array:
+        """The time of the latest event of each entry of `rows`."""
+        assert self.times is not None
+        latest = np.full(len(rows.indices) + 1, -np.inf)
+        np.maximum.at(latest, rows.find(self.users, self.items), self.times)
+        return latest[:-1]
+
+    def decayed(self, rows: Rows, recency: Recency) -> Rows:
+        """Halve each value per half-life until `now`, or until the user's latest event if later."""
+        latest, users = self.latest(rows), rows.entry_rows()
+        now = np.full(rows.n_rows, recency.now)
+        np.maximum.at(now, users, latest)
+        shares = np.exp2(np.maximum((latest - now[users]) / recency.half_life, -MAX_HALVINGS))
+        return rows._replace(values=shares if rows.values is None else shares * rows.values)
+
+
+def with_values(pattern: Rows, values: Array, name: str) -> Rows:
+    """The pattern with its values, which must be finite, less the zeros."""
+    if (values == 1).all():
+        return pattern
+    values = values.astype(np.float64)
+    if not (finite := np.isfinite(values)).all():
+        at = int(finite.argmin())
+        row = np.searchsorted(pattern.indptr, at, side="right") - 1
+        raise not_finite(name, values[at], row, pattern.indices[at])
+    if values.all():
+        return pattern._replace(values=values)
+    return with_values(pattern.where(values != 0), values[values != 0], name)
+
+
+def not_finite(name: str, value: float, row: Any, column: Any) -> ValueError:
+    return ValueError(
+        f"{name} has {value} at row {row}, column {column}; every value must be a finite number"
+    )

@@ -1,0 +1,69 @@
+"""Ranking metrics, each as one number per user whose mean is the metric."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ease_native._progress import spans
+from ease_native._rows import Array, Rows
+
+NAMES = ("recall", "capped_recall", "precision", "ndcg", "hit_rate", "mrr", "coverage")
+
+
+def parse(metric: Any) -> tuple[str, int]:
+    name, _, k = str(metric).lower().partition("@")
+    if name not in NAMES or not k.isdecimal() or not int(k):
+        raise ValueError(
+            f"metric must be like 'ndcg@20', with one of {', '.join(NAMES)}, not {metric!r}"
+        )
+    return name, int(k)
+
+
+class Marks(NamedTuple):
+    """A ranking that has been compared with the test set."""
+
+    ranked: Array  # positions among the items, or -1
+    users: Array  # of the hits, rising
+    ranks: Array  # of the hits, from 0, rising for each user
+    n_relevant: Array
+    catalogue: Array  # a mask of the items that coverage counts
+
+    @classmethod
+    def of(cls, ranked: Array, relevant: Rows, catalogue: Array) -> Self:
+        depth, hits = ranked.shape[1], []
+        for part in spans(len(ranked), 2**20 / depth):
+            users = np.repeat(np.arange(part.start, part.stop, dtype=np.int32), depth)
+            found = relevant.find(users, ranked[part].ravel())
+            hits.append(np.flatnonzero(found >= 0) + part.start * depth)
+        users, ranks = np.divmod(np.concatenate(hits), depth)
+        return cls(ranked, users, ranks, np.diff(relevant.indptr), catalogue)
+
+    def per_user(self, name: str, k: int) -> Array:
+        if name == "coverage":
+            return self._coverage(k)
+        within, n = self.ranks < k, len(self.ranked)
+        users, ranks = self.users[within], self.ranks[within]
+        capped = np.minimum(self.n_relevant, min(k, 2**31))
+        if name == "ndcg":
+            ideal = np.cumsum(1 / np.log2(np.arange(capped.max()) + 2))[capped - 1]
+            return np.asarray(np.bincount(users, 1 / np.log2(ranks + 2), n) / ideal)
+        if name == "mrr":
+            first = np.diff(users, prepend=-1) > 0
+            return np.bincount(users[first], 1 / (ranks[first] + 1), n).astype(np.float64)
+        hits = np.bincount(users, minlength=n)
+        divisors: dict[str, Any] = {
+            "recall": self.n_relevant,
+            "capped_recall": capped,
+            "precision": k,
+            "hit_rate": np.maximum(hits, 1),
+        }
+        return np.asarray(hits / divisors[name])
+
+    def _coverage(self, k: int) -> Array:
+        """The jackknife's values: leaving a user out loses the items that only they were given."""
+        top, n, size = self.ranked[:, :k], len(self.ranked), np.count_nonzero(self.catalogue)
+        counts = (
+            np.bincount(top.ravel() + 1, minlength=len(self.catalogue) + 1)[1:] * self.catalogue
+        )
+        own = np.append(counts == 1, False)[top].sum(axis=1)
+        return np.asarray((np.count_nonzero(counts) + (n - 1) * (own - own.mean())) / size)

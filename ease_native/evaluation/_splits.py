@@ -1,0 +1,195 @@
+"""Seeded splits of a table or matrix. The same data gives the same split in any row order."""
+
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from ease_native import _interactions, _tables, _times
+from ease_native._errors import in_range, positive_int
+from ease_native._rows import Array, Rows
+from ease_native._tables import Columns
+
+# The share of the interactions that a split by time holds out, unless told otherwise.
+LATEST = 0.1
+
+
+class Split(NamedTuple):
+    """Tables of the input's kind with all its columns, or CSR matrices of its shape.
+
+    Attributes
+    ----------
+    train : what to fit on.
+    test : what to find.
+    histories : what to recommend from; None where that is the training data.
+    """
+
+    train: Any
+    test: Any
+    histories: Any = None
+
+
+class _Cutter:
+    def __init__(self, data: Any, columns: Columns) -> None:
+        self.data = _tables.collected(data)
+        self.source = _interactions.read(self.data, columns, "data")
+
+    def events(self, chosen: Array) -> Any:
+        """Those of a table's rows, or of a matrix's entries."""
+        if self.source.kept is not None:
+            return _tables.take(self.data, np.flatnonzero(self.source.kept)[chosen])
+        single = getattr(self.data, "dtype", None) in (np.float32, np.bool_)
+        part = self.source.rows.where(chosen).to_scipy(np.float32 if single else np.float64)
+        # The legacy class narrows the indices, as other libraries need.
+        part = sp.csr_matrix((part.data, part.indices, part.indptr), shape=part.shape)
+        return part if sp.isspmatrix(self.data) else sp.csr_array(part)
+
+    def pairs(self, chosen: Array) -> Any:
+        """Every repeat of those pairs of a user and an item."""
+        log = self.source.log
+        if log is not None:
+            chosen = chosen[self.source.rows.find(log.users, log.items)]
+        return self.events(chosen)
+
+
+def _share(name: str, value: Any) -> float:
+    if not 0 < in_range(name, value, 0, 1) < 1:
+        raise ValueError(f"{name} must lie strictly between 0 and 1, not {value!r}")
+    return float(value)
+
+
+def _some_of_each(rows: Rows, share: float, rng: np.random.Generator) -> Array:
+    """A mask of that share of each row's entries, rounded down: at least one, and never all."""
+    counts, users = np.diff(rows.indptr), rows.entry_rows()
+    if counts.max(initial=0) < 2:
+        raise ValueError("no user has two items, so there is nothing to hold out")
+    quotas = np.minimum(np.maximum(np.floor(share * counts + 1e-9), 1), counts - 1)
+    shuffled = np.argsort(users.astype(np.int64) << 32 | rng.integers(2**32, size=len(users)))
+    chosen = np.empty(len(users), bool)
+    chosen[shuffled] = np.arange(len(users)) - rows.indptr[users] < quotas[users]
+    return chosen
+
+
+def split_items(
+    data: Any, share: float = 0.2, *, user: Any = None, item: Any = None, seed: int = 0
+) -> Split:
+    """Hold out a share of each user's items, with all their repeats.
+
+    It is rounded down, but a user with two items or more gives at least one.
+
+    Examples
+    --------
+    >>> train, test, _ = split_items(np.ones((3, 10)))
+    >>> train.nnz, test.nnz
+    (24, 6)
+    """
+    share, cutter = _share("share", share), _Cutter(data, Columns(user, item))
+    held = _some_of_each(cutter.source.rows, share, np.random.default_rng(seed))
+    return Split(cutter.pairs(~held), cutter.pairs(held))
+
+
+def split_users(
+    data: Any,
+    n_users: float = 0.2,
+    share: float = 0.2,
+    *,
+    user: Any = None,
+    item: Any = None,
+    seed: int = 0,
+) -> Split:
+    """The paper's protocol: hold out whole users, and find a share of their items from the rest.
+
+    `n_users` is a count or a share of those who have two items or more. In a matrix, their rows of
+    `train` are left empty.
+
+    Examples
+    --------
+    >>> [part.nnz for part in split_users(np.ones((5, 10)), n_users=2)]
+    [30, 4, 16]
+    """
+    share, cutter = _share("share", share), _Cutter(data, Columns(user, item))
+    rows, rng = cutter.source.rows, np.random.default_rng(seed)
+    held, counts = _some_of_each(rows, share, rng), np.diff(rows.indptr)
+    eligible = np.flatnonzero(counts >= 2)
+    if isinstance(n_users, Integral):
+        count = positive_int("n_users", n_users)
+    else:
+        count = max(1, round(_share("n_users", n_users) * len(eligible)))
+    if count > len(eligible) or count == np.count_nonzero(counts):
+        raise ValueError(
+            f"cannot hold out {count:,} users: {len(eligible):,} have two items or more, and some "
+            "must be left to train on"
+        )
+    chosen = np.zeros(rows.n_rows, bool)
+    chosen[rng.choice(eligible, count, replace=False)] = True
+    out = np.repeat(chosen, counts)
+    return Split(cutter.pairs(~out), cutter.pairs(out & held), cutter.pairs(out & ~held))
+
+
+def split_time(
+    data: Any,
+    cutoff: Any = None,
+    horizon: Any = None,
+    *,
+    user: Any = None,
+    item: Any = None,
+    time: Any,
+) -> Split:
+    """Train on what came before `cutoff`, and test on the `horizon` from then on.
+
+    Parameters
+    ----------
+    cutoff : date, ISO text or number, optional
+        By default, one horizon before the end; with neither, the last tenth of the interactions
+        is held out. A date without a time zone is in UTC.
+    horizon : number or timedelta, optional
+        A number is in days if the times are dates. By default, up to the end.
+    user, item, time
+        As for `EASE.fit`.
+
+    Examples
+    --------
+    >>> days = [[1, 2, 3], [2, 3, 4]]
+    >>> train, test, _ = split_time(np.ones((2, 3)), cutoff=3, horizon=1, time=days)
+    >>> train.nnz, test.nnz
+    (3, 2)
+    """
+    cutter = _Cutter(data, Columns(user, item, None, time))
+    log = cutter.source.log
+    if log is None or log.times is None or not len(times := log.times):
+        raise ValueError("a split by time needs interactions, and their times as time=")
+    length = np.inf if horizon is None else _times.duration(horizon, log.dated, "horizon")
+    if cutoff is not None:
+        start = _times.moment(cutoff, log.dated, "cutoff")
+        # Days are not exact in binary, so sums of them are compared to within ten microseconds.
+        before, ended = times < start, times >= start + length - 1e-10 * log.dated
+    elif horizon is not None:
+        before, ended = times <= times.max() - length + 1e-10 * log.dated, times > np.inf
+    else:
+        start = np.quantile(times, 1 - LATEST, method="higher")
+        before, ended = (times < start) | (times == times.min()), times > np.inf
+    after = ~before & ~ended
+    if not before.any() or not after.any():
+        first, last = (_times.show(t, log.dated) for t in (times.min(), times.max()))
+        raise ValueError(
+            f"the split leaves nothing to {'test' if before.any() else 'train'} on: the times run "
+            f"from {first} to {last}"
+        )
+    return Split(cutter.events(before), cutter.events(after))
+
+
+def split(
+    data: Any, *, user: Any = None, item: Any = None, time: Any = None, seed: int = 0
+) -> Split:
+    """`split_time` where there are times, since a random split flatters; else `split_items`."""
+    if time is None:
+        return split_items(data, user=user, item=item, seed=seed)
+    return split_time(data, user=user, item=item, time=time)
+
+
+def describe(time: Any) -> str:
+    """What `split` did."""
+    if time is None:
+        return "A random fifth of each user's items was held out. A split by time is stricter."
+    return "The latest tenth of the interactions was held out."

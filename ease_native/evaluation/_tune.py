@@ -1,0 +1,232 @@
+"""Which λ, and which variant?"""
+
+import logging
+import math
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ease_native import _dataset, _memory, _solver, _tables
+from ease_native._dataset import Dataset
+from ease_native._dense import DenseWeights
+from ease_native._errors import PrecisionError
+from ease_native._factored import FactoredWeights
+from ease_native._gram import KeptGram
+from ease_native._model import EASE
+from ease_native._progress import Progress
+from ease_native._rows import Rows
+from ease_native._tables import Columns
+from ease_native._variants import Problem, Settings
+from ease_native.evaluation import _metrics, _search, _splits
+from ease_native.evaluation._exam import Exam
+from ease_native.evaluation._report import Evaluation
+from ease_native.evaluation._search import Point
+from ease_native.evaluation._space import SCALES, VARIANTS, Space, rounded
+from ease_native.evaluation._splits import Split
+
+logger = logging.getLogger("ease_native")
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """What `tune` found.
+
+    Attributes
+    ----------
+    model : EASE
+        The best, fitted on all the data.
+    params : dict
+        Its parameters that were searched or given.
+    metric : str
+    trials : list of dicts
+        In order: the searched parameters, the "score", and the number of the "fit" that served it.
+    validation : Evaluation
+        The best trial beside the baselines. It was chosen on these figures, so they lean high.
+    """
+
+    model: EASE
+    params: dict[str, Any]
+    metric: str
+    trials: list[dict[str, Any]] = field(repr=False)
+    validation: Evaluation = field(repr=False)
+
+    def __str__(self) -> str:
+        effort = f"{len(self.trials)} trials, from {self.trials[-1]['fit']} fits"
+        return f"{self.model!r}\nis the best by {self.metric} of {effort}.\n\n{self.validation}"
+
+
+def tune(
+    data: Any,
+    *,
+    user: Any = None,
+    item: Any = None,
+    value: Any = None,
+    time: Any = None,
+    item_features: Any = None,
+    variants: bool | Collection[str] = False,
+    metric: str = "ndcg@20",
+    split: Split | None = None,
+    seed: int = 0,
+    **settings: Any,
+) -> Tuning:
+    """Find the best parameters on a validation split, and fit all the data with them.
+
+    It searches `regularization`, in about six fits; with times `half_life` too, and with item
+    features `feature_weight`.
+
+    Parameters
+    ----------
+    data, user, item, value, time, item_features
+        As for `EASE.fit`. Keep any test set out of it.
+    variants : bool or list of names
+        Also search these of dropout, user_damping, item_damping, popularity_penalty, max_diagonal
+        and nonnegative, or all of them. The last four take no further fits.
+    metric : str
+        One of `evaluate`'s.
+    split : Split, optional
+        Of `data`, to validate on. By default `evaluation.split`: by time, if there are times.
+    seed : int
+        Of that default.
+    **settings
+        Parameters of `EASE`, which are held fixed, and options of `EASE.recommend`.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).random((200, 30)) < np.linspace(0.05, 0.5, 30)
+    >>> best = tune(X, metric="recall@5")
+    >>> best.model.regularization == best.params["regularization"]
+    True
+    """
+    name, k = _metrics.parse(metric)
+    defaults = EASE().get_params()
+    fixed = {key: settings.pop(key) for key in defaults if key in settings}
+    names = _names(variants, time is not None, item_features is not None, fixed)
+    start = defaults | fixed
+    # Only a searched dropout may make up for a regularization of 0.
+    n_threads = Settings.checked(start | ({"dropout": 0.5} if "dropout" in names else {})).n_threads
+    data, notes = _tables.collected(data), []
+    if split is None:
+        split = _splits.split(data, user=user, item=item, time=time, seed=seed)
+        notes.append(_splits.describe(time))
+    train = _dataset.read(split.train, Columns(user, item, value, time), item_features)
+    exam = Exam(train, split.test, split.histories, settings, n_threads)
+    search = _Search(exam, names, start, name, k)
+    best, marks = search.run()
+    validation = Evaluation(exam, marks, [k])
+    validation.notes += [
+        *notes,
+        "The parameters were chosen on this split, so its figures lean high.",
+    ]
+    trials = search.trials
+    del search, exam, train, split
+    model = EASE(**best).fit(
+        data, user=user, item=item, value=value, time=time, item_features=item_features
+    )
+    params = {key: best[key] for key in best if key in names or key in fixed}
+    return Tuning(model, params, f"{name}@{k}", trials, validation)
+
+
+def _names(variants: Any, timed: bool, tagged: bool, fixed: dict[str, Any]) -> list[str]:
+    if isinstance(variants, bool):
+        variants = VARIANTS if variants else ()
+    elif isinstance(variants, str) or not set(variants) <= set(VARIANTS):
+        raise ValueError(
+            f"variants must be True, False or a list from {', '.join(VARIANTS)}, not {variants!r}"
+        )
+    names = ["regularization", *["half_life"] * timed, *["feature_weight"] * tagged, *variants]
+    return [name for name in names if name not in fixed]
+
+
+class _Search:
+    """An outer search over the inverses, and for each an inner one over its scales."""
+
+    def __init__(
+        self, exam: Exam, names: list[str], start: dict[str, Any], metric: str, k: int
+    ) -> None:
+        self.exam, self.names, self.metric, self.k = exam, names, metric, k
+        self.space = Space(exam.data, names, start)
+        self.scales = {name: axis for name, axis in SCALES.items() if name in names}
+        self.trials: list[dict[str, Any]] = []
+        self.fits: dict[tuple[Any, ...], float] = {}
+        self.best: tuple[float, dict[str, Any], _metrics.Marks] | None = None
+        self.failure: PrecisionError | None = None
+        self.kept: tuple[tuple[Any, ...], KeptGram] | None = None
+
+    def run(self) -> tuple[dict[str, Any], _metrics.Marks]:
+        n_axes = len(self.space.axes)
+        with Progress("Tuning", 6 * n_axes + 1) as self.progress:
+            _search.climb(self._fit, self.space.axes, 1 + (n_axes > 1), 1 + (n_axes == 1))
+        if self.best is None:
+            assert self.failure is not None
+            raise self.failure
+        return self.best[1:]
+
+    def _fit(self, point: Point) -> float:
+        data = self.exam.data.decayed(self.space.half_life(point))
+        parameters = self.space.parameters(point, data)
+        key = tuple(parameters.values())
+        if key not in self.fits:
+            self.fits[key] = -math.inf
+            try:
+                self.fits[key] = self._best_scales(data, parameters)
+            except PrecisionError as error:
+                logger.info("Skipped a trial: %s", error)
+                self.failure = error.with_traceback(None)
+            self.progress.advance(1)
+        return self.fits[key]
+
+    def _problem(self, data: Dataset, parameters: dict[str, Any]) -> Problem:
+        """Trials that differ only in d share their Gram matrix."""
+        problem = Problem.of_data(data, Settings.checked(parameters))
+        key = tuple(parameters[name] for name in ("half_life", "user_damping", "feature_weight"))
+        if self.kept is None or self.kept[0] != key:
+            self.kept = key, KeptGram.of(problem.gram)
+        return problem._replace(gram=self.kept[1])
+
+    def _best_scales(self, data: Dataset, parameters: dict[str, Any]) -> float:
+        problem, histories = self._problem(data, parameters), self.exam.histories_in(data)
+        weights = _solver.fit(problem)
+        if self.scales and isinstance(weights, FactoredWeights):
+            weights = _for_many_rankings(weights, histories, self.exam.n_threads)
+        assert weights.diagonal is not None
+        diagonal = weights.diagonal
+
+        def score(scales: Point, **more: Any) -> float:
+            trial = parameters | {name: rounded(round(x, 3)) for name, x in scales.items()} | more
+            rescaled = problem._replace(settings=Settings.checked(trial)).scales(diagonal)
+            return self._record(
+                trial, self.exam.rank(weights.rescaled(rescaled), histories, self.k)
+            )
+
+        before = -math.inf if self.best is None else self.best[0]
+        scales, best = _search.climb(score, self.scales, 1 + (self.best is None))
+        if best > before:
+            self.scales = {
+                name: axis._replace(start=scales[name]) for name, axis in self.scales.items()
+            }
+        if "nonnegative" in self.names and isinstance(weights, DenseWeights):
+            weights.drop_negative()
+            best = max(best, score(scales, nonnegative=True))
+        return best
+
+    def _record(self, parameters: dict[str, Any], marks: _metrics.Marks) -> float:
+        score = float(marks.per_user(self.metric, self.k).mean())
+        searched = {name: parameters[name] for name in self.names}
+        self.trials.append({**searched, "score": score, "fit": len(self.fits)})
+        logger.info("Trial %d: %s", len(self.trials), self.trials[-1])
+        if self.best is None or score > self.best[0]:
+            self.best = score, parameters, marks
+        return score
+
+
+def _for_many_rankings(
+    weights: FactoredWeights, histories: Rows, n_threads: int
+) -> DenseWeights | FactoredWeights:
+    """Dense, if that fits and costs less than a few rankings from the factors."""
+    factors, n = weights.factors, weights.n_items
+    ranking = factors.cost(factors.right_sides(histories._replace(origin=None)))
+    cheap = factors.cost(factors.unit_sides(np.arange(n))) + float(n) ** 2 < 6 * ranking
+    fits = 1.25 * weights.dtype.itemsize * n**2 < _memory.available()
+    return weights.densify(n_threads) if cheap and fits else weights
