@@ -62,7 +62,8 @@ def _read(npz: str, text: str, shape: tuple[int, int], *, numbered: bool) -> spa
     raise FileNotFoundError(
         f"Set EASE_NATIVE_DATA (now {folder!r}) to a folder that holds {npz} or the published "
         f"{text}. Gowalla is Data/gowalla/ in GitHub's kuandeng/LightGCN, and citeulike-a is "
-        "GitHub's js05212/citeulike-a."
+        "GitHub's js05212/citeulike-a. The files of citeulike-t are in GitHub's "
+        "MaurizioFD/RecSys2019_DeepLearning_Evaluation."
     )
 
 
@@ -73,6 +74,11 @@ def _complete_journey(user: str) -> sparse.csr_matrix:
     purchases = get_data("transactions")["transactions"]
     users, items = (purchases[column].factorize(sort=True)[0] for column in (user, "product_id"))
     return _binary(users, items, (users.max() + 1, items.max() + 1))
+
+
+def _citeulike_t(part: str) -> sparse.csr_matrix:
+    files = f"citeulike_t_{part}.npz", f"citeulike-t/cf-{part}-10-users.dat"
+    return _read(*files, (7_947, 25_975), numbered=False)
 
 
 _GOWALLA = (29_858, 40_981)
@@ -89,6 +95,8 @@ DATASETS: dict[str, Callable[[], sparse.csr_matrix]] = {
     "citeulike-a": lambda: _read(
         "citeulike_a.npz", "citeulike-a/users.dat", (5_551, 16_980), numbered=False
     ),
+    "citeulike-t": lambda: _citeulike_t("train"),
+    "citeulike-t-test": lambda: _citeulike_t("test"),
 }
 
 

@@ -39,6 +39,10 @@ def blas() -> list[str]:
     )
 
 
+def summary() -> str:
+    return f"{cpu_model()}, {n_cores()} cores; {'; '.join(blas())}\n"
+
+
 def _proc_field(file: str, field: str) -> str | None:
     path = Path("/proc", file)
     for line in path.read_text().splitlines() if path.exists() else []:

@@ -19,6 +19,20 @@ def textbook(X, regularization):
     return B
 
 
+def family(X, regularization, tags=None, **parameters):
+    """B = diag(r) (I - P diag(μ)) diag(c). `tags` is items x features."""
+    X, get = dense(X), lambda name, default=0: parameters.get(name, default)
+    n, k = (np.maximum((X != 0).sum(axis=axis), 1.0) for axis in (0, 1))
+    G = X.T @ (k[:, None] ** -get("user_damping") * X)
+    if tags is not None:
+        G += get("feature_weight", 1) * dense(tags) @ dense(tags).T
+    d = regularization + n * get("dropout") / (1 - get("dropout"))
+    P = np.linalg.inv(G + np.diag(d))
+    B = np.eye(len(d)) - P * np.maximum(d, (1 - get("max_diagonal")) / np.diag(P))
+    B *= np.outer(n ** get("item_damping"), n ** -(get("item_damping") + get("popularity_penalty")))
+    return np.maximum(B, 0) if get("nonnegative") else B
+
+
 def interactions(n_users, n_items, seed=0, kind="binary", density=0.1):
     """A long-tailed matrix."""
     rng = np.random.default_rng(seed)
@@ -40,7 +54,7 @@ def assert_weights(B, expected):
     error = np.abs(B - expected)
     assert error.max() <= 1e-4 * np.abs(expected).max() + 1e-12
     assert (error.max(axis=0) <= 1e-3 * np.abs(expected).max(axis=0) + 1e-12).all()
-    assert not B.diagonal().any()
+    assert not B.diagonal().any() or np.abs(expected.diagonal()).max() > 1e-13
 
 
 def assert_top(top, scores, eligible, tolerance=2e-4):

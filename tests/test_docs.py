@@ -2,6 +2,7 @@
 
 import doctest
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -33,6 +34,8 @@ def test_demo():
     assert "84.51°" in output
     assert "155,655 baskets x 3,362 items" in output
     assert "Top 10 for every basket" in output
+    ours, popular = map(float, re.findall(r"finds? ([\d.]+)%", output))
+    assert ours > popular > 0
     tacos, _, shampoo = output.split("Basket:")[1:]
     assert "mexican seasoning" in tacos
     assert "conditioners" in shampoo

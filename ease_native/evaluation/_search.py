@@ -36,8 +36,12 @@ def bracket(
         else:
             middle = min(max(places.index(best), 1), len(places) - 2)
             place = _vertex({x: scores[x] for x in places[middle - 1 : middle + 2]}, best)
-            near = min(abs(place - x) for x in places) < step / 8
-            if not n_refinements or near or not places[0] < place < places[-1]:
+            new = places[0] < place < places[-1] and min(abs(place - x) for x in places) > step / 8
+            if not new and n_refinements > 1 and best == places[middle]:
+                # So wide a parabola may be wrong: look halfway to the better neighbour.
+                neighbour = max(places[middle - 1], places[middle + 1], key=scores.__getitem__)
+                place, new = (best + neighbour) / 2, True
+            if not n_refinements or not new:
                 return best, scores[best]
             n_refinements -= 1
         scores[place] = score(place)

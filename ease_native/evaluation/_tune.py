@@ -23,7 +23,7 @@ from ease_native.evaluation import _metrics, _search, _splits
 from ease_native.evaluation._exam import Exam
 from ease_native.evaluation._report import Evaluation
 from ease_native.evaluation._search import Point
-from ease_native.evaluation._space import SCALES, VARIANTS, Space, rounded
+from ease_native.evaluation._space import SCALES, VARIANTS, Space
 from ease_native.evaluation._splits import Split
 
 logger = logging.getLogger("ease_native")
@@ -157,7 +157,7 @@ class _Search:
     def run(self) -> tuple[dict[str, Any], _metrics.Marks]:
         n_axes = len(self.space.axes)
         with Progress("Tuning", 6 * n_axes + 1) as self.progress:
-            _search.climb(self._fit, self.space.axes, 1 + (n_axes > 1), 1 + (n_axes == 1))
+            _search.climb(self._fit, self.space.axes, *((2, 1) if n_axes > 1 else (1, 3)))
         if self.best is None:
             assert self.failure is not None
             raise self.failure
@@ -190,26 +190,29 @@ class _Search:
         weights = _solver.fit(problem)
         if self.scales and isinstance(weights, FactoredWeights):
             weights = _for_many_rankings(weights, histories, self.exam.n_threads)
-        assert weights.diagonal is not None
-        diagonal = weights.diagonal
+        diagonal, parameters = weights.diagonal, dict(parameters)
+        assert diagonal is not None
 
-        def score(scales: Point, **more: Any) -> float:
-            trial = parameters | {name: rounded(round(x, 3)) for name, x in scales.items()} | more
+        def score(scales: Point) -> float:
+            trial = parameters | {name: round(x, 3) + 0.0 for name, x in scales.items()}
             rescaled = problem._replace(settings=Settings.checked(trial)).scales(diagonal)
-            return self._record(
-                trial, self.exam.rank(weights.rescaled(rescaled), histories, self.k)
-            )
+            marks = self.exam.rank(weights.rescaled(rescaled), histories, self.k)
+            return self._record(trial, marks)
 
-        before = -math.inf if self.best is None else self.best[0]
-        scales, best = _search.climb(score, self.scales, 1 + (self.best is None))
-        if best > before:
-            self.scales = {
-                name: axis._replace(start=scales[name]) for name, axis in self.scales.items()
-            }
-        if "nonnegative" in self.names and isinstance(weights, DenseWeights):
-            weights.drop_negative()
-            best = max(best, score(scales, nonnegative=True))
-        return best
+        # Dropping the negative weights cannot be undone, so the signed ones go first. The scales
+        # are searched for whichever has been better so far.
+        leader = dict(parameters) if self.best is None else self.best[1]
+        scales, scores = {name: leader[name] for name in self.scales}, []
+        both = "nonnegative" in self.names and isinstance(weights, DenseWeights)
+        for dropped in (False, True)[: 1 + both]:
+            if dropped and isinstance(weights, DenseWeights):
+                weights.drop_negative()
+                parameters["nonnegative"] = True
+            axes = {name: axis._replace(start=scales[name]) for name, axis in self.scales.items()}
+            n_rounds = 0 if both and dropped != leader["nonnegative"] else 1 + (self.best is None)
+            scales, best = _search.climb(score, axes, n_rounds)
+            scores.append(best)
+        return max(scores)
 
     def _record(self, parameters: dict[str, Any], marks: _metrics.Marks) -> float:
         score = float(marks.per_user(self.metric, self.k).mean())

@@ -1,0 +1,128 @@
+"""Charts, on Matplotlib: ``pip install ".[plot]"``.
+
+Each function draws on the Axes `ax`, or on a new figure, and returns the Axes.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from matplotlib import pyplot
+from matplotlib.ticker import PercentFormatter
+
+from ease_native import EASE, Recommendations
+from ease_native.evaluation import Tuning
+
+__all__ = ["explanation", "popularity", "tuning", "weights"]
+
+MAX_WEIGHTS = 2**24
+POSITIVE, NEGATIVE = "tab:blue", "tab:red"
+
+
+def _axes(ax: Any) -> Any:
+    return pyplot.subplots(layout="constrained")[1] if ax is None else ax
+
+
+def weights(model: EASE, *, ax: Any = None) -> Any:
+    """The paper's histogram of the weights between items, with the share that is negative.
+
+    Beyond 4,096 items it shows a seeded sample of rows, and says so.
+    """
+    n, ax = len(model.items_), _axes(ax)
+    rows = np.random.default_rng(0).choice(n, min(n, max(1, MAX_WEIGHTS // n)), replace=False)
+    places = np.arange(len(rows))
+    block = model.predict(sp.csr_array((np.ones(len(rows)), (places, rows)), (len(rows), n)))
+    values = np.delete(block, places * n + rows)
+    counts, edges = np.histogram(values, 100)
+    colours = np.where(edges[:-1] + edges[1:] < 0, NEGATIVE, POSITIVE)
+    ax.bar(edges[:-1], counts, np.diff(edges), align="edge", color=colours, log=bool(len(values)))
+    share = np.count_nonzero(values < 0) / max(1, len(values))
+    sample = f", in {len(rows):,} of {n:,} rows" * (len(rows) < n)
+    ax.set(
+        xlabel="Weight", ylabel="Count", title=f"{share:.0%} of the weights are negative{sample}"
+    )
+    return ax
+
+
+def tuning(result: Tuning, parameter: str = "regularization", *, ax: Any = None) -> Any:
+    """The best validation score at each tried value of a parameter, beside the baselines."""
+    if parameter not in result.trials[0] or parameter in ("score", "fit"):
+        searched = [name for name in result.trials[0] if name not in ("score", "fit")]
+        raise ValueError(f"{parameter!r} was not searched; these were: {', '.join(searched)}")
+    best: dict[Any, float] = {}
+    for trial in result.trials:
+        best[trial[parameter]] = max(trial["score"], best.get(trial[parameter], -np.inf))
+    ax, lines = (
+        _axes(ax),
+        {name: s[result.metric] for name, s in result.validation.baselines.items()},
+    )
+    if None in best:
+        lines[f"no {parameter}"] = best.pop(None)
+    places = sorted(best)
+    ax.plot(places, [best[place] for place in places], "o-", label="EASE")
+    if (chosen := result.params[parameter]) is not None:
+        ax.plot(chosen, best[chosen], "*", markersize=15, label="chosen")
+    for number, (name, score) in enumerate(lines.items(), 2):
+        ax.axhline(score, linestyle="--", color=f"C{number}", label=name)
+    if parameter in ("regularization", "half_life", "feature_weight") and any(places):
+        if places[0]:
+            ax.set_xscale("log")
+        else:
+            ax.set_xscale("symlog", linthresh=places[1])
+    ax.set(xlabel=parameter, ylabel=f"{result.metric} on the validation split")
+    ax.legend()
+    return ax
+
+
+def popularity(model: EASE, top: Recommendations | None = None, *, ax: Any = None) -> Any:
+    """How much of the recommendations, and of the training data, the most popular items take.
+
+    `top` is by default every training user's top 10.
+    """
+    top, ax = model.recommend() if top is None else top, _axes(ax)
+    counts = model.popularity_
+    order = np.argsort(-counts, kind="stable")
+    place_of = dict(zip(model.items_[order].tolist(), range(len(order)), strict=True))
+    places = np.array([place_of[item] for item in top.items[top.valid].tolist()], np.int64)
+    shares = {
+        "recommendations": np.bincount(places, minlength=len(order)),
+        "training data": counts[order],
+    }
+    for label, share in shares.items():
+        ax.plot(np.arange(len(order)) + 1, np.cumsum(share) / (share.sum() or 1), label=label)
+    ax.set(xscale="log", xlabel="The most popular items", ylabel="Their share", ylim=(0, 1.02))
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.legend()
+    return ax
+
+
+def explanation(
+    model: EASE,
+    history: Any,
+    item: Any,
+    *,
+    titles: Mapping[Any, str] | None = None,
+    n_bars: int = 15,
+    ax: Any = None,
+) -> Any:
+    """`model.explain` as bars: the largest shares, and the rest in one. `titles` replace ids."""
+
+    def label(key: Any) -> str:
+        text = " ".join(str(key if titles is None else titles.get(key, key)).split())
+        return text if len(text) <= 40 else f"{text[:39]}…"
+
+    shares, ax = model.explain(history, item), _axes(ax)
+    shown = set(sorted(shares, key=lambda key: -abs(shares[key]))[:n_bars])
+    bars = [(label(key), share) for key, share in shares.items() if key in shown]
+    if rest := [share for key, share in shares.items() if key not in shown]:
+        bars.append((f"{len(rest):,} more", sum(rest)))
+    colours = [NEGATIVE if share < 0 else POSITIVE for _, share in bars]
+    ax.barh(range(len(bars)), [share for _, share in bars], color=colours)
+    # Ids are text, whatever Matplotlib would make of $ and \ in them.
+    plain = {"parse_math": False, "usetex": False}
+    ax.set_yticks(range(len(bars)), [name for name, _ in bars], **plain)
+    ax.set_title(f"Why {label(item)} scores {sum(shares.values()):.3g}", **plain)
+    ax.set_xlabel("Share of the score")
+    ax.invert_yaxis()
+    return ax
