@@ -1,30 +1,55 @@
 """The EASE recommender (Steck 2019) on native kernels: exact, fast and safe in production."""
 
+from importlib import import_module
 from pkgutil import extend_path
+from typing import TYPE_CHECKING, Any
 
 # Python started in a checkout imports this folder; the compiled modules are in the installed one.
 __path__ = extend_path(__path__, __name__)
 
-from ease_native._costs import Plan
-from ease_native._errors import NotFittedError, PrecisionError, UnknownIdError
-from ease_native._functions import gram, plan, solve, top_k
-from ease_native._model import EASE
-from ease_native._native import instruction_set
-from ease_native._results import Recommendations
-from ease_native.evaluation import evaluate, tune
+# Each is imported at its first use, so that the command's help need not wait for SciPy.
+_HOMES = {
+    "EASE": "_model",
+    "NotFittedError": "_errors",
+    "Plan": "_costs",
+    "PrecisionError": "_errors",
+    "Recommendations": "_results",
+    "UnknownIdError": "_errors",
+    "evaluate": "evaluation",
+    "gram": "_functions",
+    "instruction_set": "_native",
+    "plan": "_functions",
+    "read_interactions": "files",
+    "solve": "_functions",
+    "top_k": "_functions",
+    "tune": "evaluation",
+}
 
-__all__ = [
-    "EASE",
-    "NotFittedError",
-    "Plan",
-    "PrecisionError",
-    "Recommendations",
-    "UnknownIdError",
-    "evaluate",
-    "gram",
-    "instruction_set",
-    "plan",
-    "solve",
-    "top_k",
-    "tune",
-]
+if TYPE_CHECKING:
+    from ease_native._costs import Plan as Plan
+    from ease_native._errors import NotFittedError as NotFittedError
+    from ease_native._errors import PrecisionError as PrecisionError
+    from ease_native._errors import UnknownIdError as UnknownIdError
+    from ease_native._functions import gram as gram
+    from ease_native._functions import plan as plan
+    from ease_native._functions import solve as solve
+    from ease_native._functions import top_k as top_k
+    from ease_native._model import EASE as EASE
+    from ease_native._native import instruction_set as instruction_set
+    from ease_native._results import Recommendations as Recommendations
+    from ease_native.evaluation import evaluate as evaluate
+    from ease_native.evaluation import tune as tune
+    from ease_native.files import read_interactions as read_interactions
+else:
+    __all__ = [name for name, home in _HOMES.items() if home != "files"]  # which needs an extra
+
+    def __getattr__(name: str) -> Any:
+        if name in ("adapters", "evaluation", "files", "plot"):
+            return import_module(f"{__name__}.{name}")
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

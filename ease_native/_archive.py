@@ -2,18 +2,14 @@
 
 import math
 import os
-import shutil
 import struct
-import uuid
 import zipfile
 from collections.abc import Collection, Mapping
-from contextlib import suppress
-from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
-from ease_native import _memory
+from ease_native import _atomic, _memory
 from ease_native._progress import Progress, spans
 from ease_native._rows import Array
 
@@ -30,22 +26,8 @@ def _bytes_of(array: Array) -> memoryview:
 
 def write(path: str | os.PathLike[str], arrays: Mapping[str, Array]) -> None:
     """Replace the file at `path` whole, or leave it as it was."""
-    target = Path(path).resolve()
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"cannot save to {path}: there is no folder {target.parent}")
-    if target.exists() and not target.is_file():
-        raise OSError(f"cannot save to {path}: it is not a regular file")
-    temporary = target.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        with open(temporary, "xb") as file:
-            with suppress(FileNotFoundError):
-                shutil.copymode(target, temporary)  # a private file stays private
-            _write_members(file, arrays)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(temporary, target)
-    finally:
-        temporary.unlink(missing_ok=True)
+    with _atomic.replacing(path) as file:
+        _write_members(file, arrays)
 
 
 def _write_members(file: IO[bytes], arrays: Mapping[str, Array]) -> None:

@@ -1,6 +1,9 @@
 """The errors that callers may want to tell apart, and checks of single arguments."""
 
+import inspect
 import math
+import os
+import warnings
 from numbers import Integral, Real
 from typing import Any
 
@@ -18,6 +21,14 @@ class UnknownIdError(KeyError, ValueError):
 
 class PrecisionError(ValueError):
     """Not even float64 gives weights within the promised tolerance."""
+
+
+def warn(message: str) -> None:
+    """Warn at the line that called into this package."""
+    package, frame, level = os.path.dirname(__file__) + os.sep, inspect.currentframe(), 1
+    while frame is not None and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
 
 
 def positive_int(name: str, value: Any) -> int:

@@ -1,8 +1,5 @@
 """The one place where matrices, tables and lists of ids become canonical rows and labels."""
 
-import inspect
-import os
-import warnings
 from collections.abc import Mapping
 from itertools import accumulate, chain
 from typing import Any, NamedTuple
@@ -11,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ease_native import _memory, _native, _tables, _times
+from ease_native._errors import warn
 from ease_native._ids import Labels, as_list
 from ease_native._log import Log, Recency, not_finite, with_values
 from ease_native._progress import spans
@@ -120,7 +118,7 @@ def from_table(table: Any, columns: Columns, name: str, items: Labels | None = N
                 raise ValueError(f"{name} has no time at row {at}, column {column!r}")
             raise not_finite(name, numbers[at], at, repr(column))
     if n_missing := len(kept) - np.count_nonzero(kept):
-        _warn(
+        warn(
             f"{n_missing:,} of the {len(kept):,} rows of {name} have no {columns.user!r} or no "
             f"{columns.item!r} and were left out"
         )
@@ -149,14 +147,6 @@ def _used(labels: Labels, positions: Array, kept: Array) -> tuple[Labels, Array]
     used = np.zeros(len(labels) + 1, bool)
     used[positions[kept]] = True
     return Labels(labels.ids[used[:-1]]), (np.cumsum(used, dtype=np.int32) - 1)[positions]
-
-
-def _warn(message: str) -> None:
-    """Warn at the line that called into this package."""
-    package, frame, level = os.path.dirname(__file__) + os.sep, inspect.currentframe(), 1
-    while frame is not None and frame.f_code.co_filename.startswith(package):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, stacklevel=level)
 
 
 def id_list(row: Any, items: Labels, name: str) -> list[Any]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from matplotlib import pyplot
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import LogLocator, PercentFormatter
 
 from ease_native import EASE, Recommendations
 from ease_native.evaluation import Tuning
@@ -34,7 +34,9 @@ def weights(model: EASE, *, ax: Any = None) -> Any:
     places = np.arange(len(rows))
     block = model.predict(sp.csr_array((np.ones(len(rows)), (places, rows)), (len(rows), n)))
     values = np.delete(block, places * n + rows)
-    counts, edges = np.histogram(values, 100)
+    low, high = float(values.min(initial=0)), float(values.max(initial=0))
+    width = (high - low) / 100 or 1
+    counts, edges = np.histogram(values, width * np.arange(low // width, high // width + 2))
     colours = np.where(edges[:-1] + edges[1:] < 0, NEGATIVE, POSITIVE)
     ax.bar(edges[:-1], counts, np.diff(edges), align="edge", color=colours, log=bool(len(values)))
     share = np.count_nonzero(values < 0) / max(1, len(values))
@@ -70,6 +72,10 @@ def tuning(result: Tuning, parameter: str = "regularization", *, ax: Any = None)
             ax.set_xscale("log")
         else:
             ax.set_xscale("symlog", linthresh=places[1])
+        ax.xaxis.set_major_formatter("{x:g}")
+        ax.xaxis.set_minor_formatter("")
+        if places[-1] < 1000 * places[0]:
+            ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     ax.set(xlabel=parameter, ylabel=f"{result.metric} on the validation split")
     ax.legend()
     return ax

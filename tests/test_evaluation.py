@@ -206,7 +206,7 @@ def test_cold_users_cold_items_and_repeats_all_count(shop):
     assert result["Recall@1"] == pytest.approx((0.5 + 0 + 1) / 3)
     text = str(result)
     assert "Cold users, with no history: 1; they get the most popular items" in text
-    assert "Repeat purchases: 1 pairs; seen items are excluded, so they count as misses" in text
+    assert "Repeat purchases: 1; seen items are excluded, so they count as misses" in text
     assert text.splitlines()[1].split() == [
         "recall@1",
         ".5000",

@@ -141,5 +141,5 @@ def _notes(counts: dict[str, int], exam: Exam, is_ours: bool) -> list[str]:
         f"Cold users, with no history: {counts['cold_users']:,}; {cold_users}.",
         f"Cold items, with no training user: {counts['cold_items']:,}, in "
         f"{counts['cold_item_pairs']:,} pairs; {cold_items}.",
-        f"Repeat purchases: {counts['repeat_pairs']:,} pairs; {repeats}.",
+        f"Repeat purchases: {counts['repeat_pairs']:,}; {repeats}.",
     ]

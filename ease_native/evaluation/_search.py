@@ -38,8 +38,9 @@ def bracket(
             place = _vertex({x: scores[x] for x in places[middle - 1 : middle + 2]}, best)
             new = places[0] < place < places[-1] and min(abs(place - x) for x in places) > step / 8
             if not new and n_refinements > 1 and best == places[middle]:
-                # So wide a parabola may be wrong: look halfway to the better neighbour.
-                neighbour = max(places[middle - 1], places[middle + 1], key=scores.__getitem__)
+                # So wide a parabola may be wrong: halve the wider gap beside the best.
+                beside = places[middle - 1], places[middle + 1]
+                neighbour = max(beside, key=lambda x: (round(abs(x - best), 9), scores[x]))
                 place, new = (best + neighbour) / 2, True
             if not n_refinements or not new:
                 return best, scores[best]

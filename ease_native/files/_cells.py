@@ -1,0 +1,187 @@
+"""SQL that turns a column's text into ids, numbers or dates, and fails on anything doubtful."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from ease_native.files._sources import Source, literal
+
+NULL_WORDS = ("NA", "N/A", "#N/A", "NULL", "null", "NaN", "nan", "None", "\\N", "<NA>")
+_SPACE = r"[\s\x{a0}\x{202f}\x{2009}\x{200b}\x{feff}]"
+_POINT = r"[-+]?(\d*|[1-9]\d{0,2}(,\d\d)*(,\d{3})+)(\.\d*)?([eE][-+]?\d+)?"
+_COMMA = r"[-+]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?([eE][-+]?\d+)?"
+_NUMERIC_DATE = r"^(\d\d?)[-/](\d\d?)[-/]\d\d"
+_CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p", " %H:%M:%S %z"]
+_DAYS = [
+    *("%d.%m.%y", "%d.%m.%Y", "%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d-%b-%y", "%d-%b-%Y"),
+    *(
+        day.replace("%b", month)
+        for day in ("%d %b %Y", "%b %d %Y", "%a %d %b %Y", "%A %b %d %Y")
+        for month in ("%b", "%B")
+    ),
+]
+
+
+@dataclass
+class Column:
+    """One column of a source. What it decides from the first rows is added to `notes`."""
+
+    source: Source
+    at: int
+    notes: list[str]
+
+    @property
+    def name(self) -> str:
+        name = self.source.names[self.at]
+        return repr(name) if name else f"column {self.at + 1}"
+
+    @property
+    def sample(self) -> list[str]:
+        return [row[self.at] for row in self.source.sample if row[self.at]]
+
+    @property
+    def _type(self) -> str:
+        kind = self.source.types.get(self.at, "VARCHAR")
+        if kind == "NESTED":
+            raise ValueError(f"{self.source.label}: {self.name} holds lists or objects")
+        return kind
+
+    def _fail(self, cell: str, problem: str) -> str:
+        before, after = literal(f"{self.name} has '"), literal(f"', {problem}")
+        return f"error({before} || left(coalesce({cell}::VARCHAR, ''), 60) || {after})"
+
+    def text(self) -> str:
+        """Without the spaces around it, or quotes that they hid; null if it is empty."""
+        cell = f"c{self.at}" if self._type == "VARCHAR" else f"c{self.at}::VARCHAR"
+        bare = f"""regexp_replace({cell}, '^ +"(.*)" *$', '\\1')"""
+        tidy = f"nullif(regexp_replace({bare}, '^{_SPACE}+|{_SPACE}+$', '', 'g'), '')"
+        # Most cells start and end with a printable ASCII character, and need nothing.
+        plain = f"{cell} >= '!' AND {cell} < '~' AND ascii(right({cell}, 1)) BETWEEN 33 AND 126"
+        return f"(CASE WHEN {plain} THEN {cell} ELSE {tidy} END)"
+
+    def is_integer(self) -> bool:
+        """Whether the file itself says that these ids are whole numbers."""
+        whole = all(re.fullmatch(r"-?\d+(\.0+)?|nan", cell) for cell in self.sample)
+        return self.at in self.source.integers and whole
+
+    def id(self) -> str:
+        if re.search("INT$|INTEGER", self._type):
+            return f"c{self.at}"
+        cell, ids = self.text(), [cell for cell in self.sample if cell not in NULL_WORDS]
+        words = sorted(set(self.sample) & set(NULL_WORDS))
+        lost = "a number that has lost digits; export the ids as text"
+        for rounded in filter(re.compile(r"\d[.,]\d+[eE]\+\d+").fullmatch, ids):
+            raise ValueError(f"{self.source.label}: {self.name} has {rounded!r}, {lost}")
+        if not ids or not all(re.fullmatch(r"-?\d+([.,]0+)?", cell) for cell in ids):
+            self.notes += [f"{word!r} in {self.name} is taken as an id" for word in words]
+            return cell
+        self.notes += [f"{word!r} in {self.name} is taken as no id" for word in words]
+        unusual = (
+            f"CASE WHEN {cell} IN ({', '.join(map(literal, NULL_WORDS))}) THEN NULL "
+            rf"WHEN regexp_full_match({cell}, '\d[.,]\d+[eE]\+\d+') THEN {self._fail(cell, lost)} "
+        )
+        if all(not cell.lstrip("-").isdecimal() for cell in ids):
+            self.notes.append(f"ids such as {ids[0]!r} in {self.name} lose their decimals")
+            return rf"({unusual} ELSE regexp_replace({cell}, '^(-?\d+)[.,]0+$', '\1') END)"
+        raw = f"c{self.at}::VARCHAR"
+        digits = f"{raw} >= '0' AND {raw} < ':' AND {raw} NOT LIKE '%+%' AND right({raw}, 1) BETWEEN '0' AND '9'"
+        return f"(CASE WHEN {digits} THEN {raw} ELSE {unusual} ELSE {cell} END END)"
+
+    def number(self, decimal: str | None, required: bool) -> str:
+        """1.234 and 1,234 mean what the column's other numbers, or `decimal`, say."""
+        raw, cell = f"c{self.at}", self.text()
+        if self._type != "VARCHAR":
+            return self._present(f"{raw}::DOUBLE", raw, "number", required)
+        if decimal is None:
+            point, comma = (
+                [bool(re.fullmatch(p, c)) for c in self.sample] for p in (_POINT, _COMMA)
+            )
+            if any(c and not p for p, c in zip(point, comma, strict=True)):
+                decimal = ","
+                self.notes.append(f"{self.name} has decimal commas")
+            elif any(p and not c for p, c in zip(point, comma, strict=True)):
+                decimal = "."
+        bare = rf"regexp_replace(replace({cell}, '−', '-'), '{_SPACE}|[$€£¥''’]', '', 'g')"  # noqa: RUF001
+        bare = rf"regexp_replace({bare}, '^\((.*)\)$|^([^-]*)-$', '-\1\2')"
+        is_point, is_comma = (f"regexp_full_match({bare}, '{p}')" for p in (_POINT, _COMMA))
+        doubt = self._fail(cell, "which has two readings; give the decimal mark as decimal=")
+        by_point = f"TRY_CAST(replace({bare}, ',', '') AS DOUBLE)"
+        by_comma = f"TRY_CAST(replace(replace({bare}, '.', ''), ',', '.') AS DOUBLE)"
+        either = {".": by_point, ",": by_comma}.get(decimal or "", doubt)
+        # Beside semicolons a point may group thousands. Elsewhere it does so only beside commas.
+        sure = decimal == "." or (decimal is None and self.source.delimiter != ";")
+        quick = f"TRY_CAST({raw} AS DOUBLE)"
+        quick = quick if sure else f"CASE WHEN NOT contains({raw}, '.') THEN {quick} END"
+        slow = (
+            f"CASE WHEN {is_point} AND {is_comma} AND {by_point} <> {by_comma} THEN {either} "
+            f"WHEN {is_point} THEN {by_point} WHEN {is_comma} THEN {by_comma} "
+            f"WHEN lower({cell}) IN ('true', 'false') THEN (lower({cell}) = 'true')::DOUBLE END"
+        )
+        return self._present(f"coalesce({quick}, {slow})", cell, "number", required)
+
+    def _present(self, value: str, cell: str, kind: str, required: bool) -> str:
+        empty = f"{cell} IS NULL OR {cell}::VARCHAR IN ({', '.join(map(literal, NULL_WORDS))})"
+        missing = literal(f"{self.name} has an empty cell; leave such rows out with where=")
+        return (
+            f"coalesce({value}, CASE WHEN {empty} THEN {f'error({missing})' if required else 'NULL'} "
+            f"ELSE {self._fail(cell, f'which is not a {kind}')} END)"
+        )
+
+    def time(
+        self, database: Any, date_order: str | None, decimal: str | None, required: bool
+    ) -> str:
+        """A timestamp in UTC; or a number, if the column holds numbers that are no dates."""
+        raw, cell = f"c{self.at}", self.text()
+        if re.match("DATE|TIMESTAMP", self._type):
+            return self._present(f"{raw}::TIMESTAMP", raw, "date", required)
+        sample = [cell for cell in self.sample if cell not in NULL_WORDS]
+        if sample and all(re.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d", cell) for cell in sample):
+            return self._present(f"try_strptime({cell}, '%Y%m%d')", cell, "date", required)
+        if sample and all(re.fullmatch(r"-?\d+([.,]\d+)?", cell) for cell in sample):
+            number, digits = (
+                self.number(decimal, required),
+                {len(re.split("[.,]", c)[0]) for c in sample},
+            )
+            for unit, most, factor in (("seconds", 10, 10**6), ("milliseconds", 13, 10**3)):
+                if digits <= {most - 1, most}:
+                    self.notes.append(f"{self.name} counts {unit} since 1970")
+                    return f"make_timestamp(({number} * {factor})::BIGINT)"
+            return number
+        days = _DAYS
+        if order := date_order or self._date_order(database, sample):
+            first = "%d{0}%m{0}" if order == "dmy" else "%m{0}%d{0}"
+            days = [first.format(mark) + year for mark in "/-." for year in ("%y", "%Y")] + days
+        # With two digits, %Y would take a day for a year.
+        formats = ", ".join(
+            literal(day + clock) for day in days for clock in _CLOCKS if day[:2] != "%Y"
+        )
+        year_first = ", ".join(
+            literal(day + clock) for day in days for clock in _CLOCKS if day[:2] == "%Y"
+        )
+        spaced = rf"regexp_replace({cell}, '(,|{_SPACE})+', ' ', 'g')"
+        plain = f"{raw} LIKE '____-__-__' OR {raw} LIKE '____-__-_____:__:__'"
+        iso = f"CASE WHEN {plain} THEN TRY_CAST({raw} AS TIMESTAMP) END"
+        value = (
+            rf"coalesce({iso}, CASE WHEN regexp_matches({cell}, '^\d{{4}}') THEN "
+            f"coalesce(TRY_CAST({cell} AS TIMESTAMPTZ), try_strptime({spaced}, [{year_first}])) "
+            f"ELSE try_strptime({spaced}, [{formats}]) END::TIMESTAMP)"
+        )
+        return self._present(value, cell, "date", required)
+
+    def _date_order(self, database: Any, sample: list[str]) -> str | None:
+        """Whether 01/02/2024 starts with its day or its month, as the column's other dates show."""
+        found = [m for cell in sample if (m := re.match(_NUMERIC_DATE, cell))]
+        if not found:
+            return None
+        first, second = (max(int(m[part]) for m in found) for part in (1, 2))
+        if max(first, second) <= 12:
+            parts = (f"regexp_extract({self.text()}, '{_NUMERIC_DATE}', {n})" for n in (1, 2))
+            both = ", ".join(f"max(TRY_CAST({part} AS INT))" for part in parts)
+            first, second = database.sql(f"SELECT {both} FROM {self.source.sql}").fetchone()
+        if (first > 12) == (second > 12):
+            raise ValueError(
+                f"{self.source.label}: {self.name} has {found[0].string!r}, and does not show "
+                "whether days or months come first; give date_order= as dmy or mdy"
+            )
+        self.notes.append(f"{self.name} has the {'day' if first > 12 else 'month'} first")
+        return "dmy" if first > 12 else "mdy"
