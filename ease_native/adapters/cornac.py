@@ -1,0 +1,78 @@
+"""A stand-in for `cornac.models.EASE` of Cornac 3.0."""
+
+import copy
+from typing import Any, Self
+
+import numpy as np
+from cornac import models
+from cornac.data import Dataset
+
+import ease_native
+from ease_native.adapters._shared import Array, dense_weights, pair_scores
+
+
+class EASE(models.EASE):
+    """Cornac's EASE model, with its parameters. As there, `posB` is on by default.
+
+    Examples
+    --------
+    >>> ratings = [("ann", "milk", 1), ("bo", "milk", 1), ("bo", "eggs", 1)]
+    >>> data = Dataset.from_uir(ratings)
+    >>> EASE(lamb=1).fit(data).recommend("ann", k=1, remove_seen=True, train_set=data)
+    ['eggs']
+    """
+
+    native: ease_native.EASE | None
+
+    @property
+    def B(self) -> Any:
+        """The weights, as a read-only copy that is built on first use.
+
+        Weights that are assigned to it replace the fit, and Cornac's own code serves them.
+        """
+        return self._assigned if self.native is None else dense_weights(self.native)
+
+    @B.setter
+    def B(self, weights: Any) -> None:
+        self.native, self._assigned = None, weights
+
+    def fit(self, train_set: Dataset, val_set: Dataset | None = None) -> Self:
+        native = ease_native.EASE(self.lamb, nonnegative=bool(self.posB)).fit(train_set.matrix)
+        models.Recommender.fit(self, train_set, val_set)
+        self.native, self._assigned, self.U = native, None, train_set.matrix
+        return self
+
+    def score(self, user_idx: int, item_idx: int | None = None) -> Any:
+        """Float64 scores, of shape (1, n_items), or (1,) for one item."""
+        known = self.knows_user(user_idx) and (item_idx is None or self.knows_item(item_idx))
+        if self.native is None or not known:
+            return super().score(user_idx, item_idx)
+        if item_idx is None:
+            return self.native.predict(self.U[user_idx]).astype(np.float64)
+        scores = pair_scores(self.native, np.array([user_idx]), np.array([item_idx]))
+        return scores.astype(np.float64)
+
+    def recommend(
+        self, user_id: Any, k: int = -1, remove_seen: bool = False, train_set: Dataset | None = None
+    ) -> Any:
+        """The ids of the user's k best items, or of all with k = -1."""
+        user = self.uid_map.get(user_id)
+        seen = train_set.csr_matrix if remove_seen and train_set is not None else None
+        regular = self.knows_user(user) and 0 < k <= self.num_items
+        if self.native is not None and regular and (seen is not None or not remove_seen):
+            exclude = None if seen is None else [seen[user : user + 1].indices.tolist()]
+            top = self.native.recommend([user], k=k, exclude_seen=False, exclude=exclude)
+            if top.valid.all():
+                return [self.item_ids[item] for item in top.items[0]]
+        # Cornac has rules of its own for bad arguments, and for users and items outside the fit.
+        return super().recommend(user_id, k, remove_seen, train_set)
+
+    def clone(self, new_params: dict[str, Any] | None = None) -> Any:
+        """An unfitted model with the same parameters, but for `new_params`."""
+        bare = copy.copy(self)
+        bare.native = None  # Cornac would read and copy B, which the next fit replaces
+        return models.EASE.clone(bare, new_params)
+
+    def get_item_vectors(self) -> Array | None:
+        """A row per item, whose dot product with a user's vector is the score: B's column."""
+        return None if self.B is None else self.B.T
