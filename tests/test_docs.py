@@ -12,7 +12,7 @@ ROOT = Path(__file__).parent.parent
 PAGES = [
     page
     for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"))
-    if ">>>" in page.read_text("utf-8")
+    if ">>>" in page.read_text("utf-8") and page.name != "frameworks.md"  # nox runs that one
 ]
 
 
