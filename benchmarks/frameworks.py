@@ -110,6 +110,9 @@ def main() -> None:
                 print(name, framework, side, *_figures(sides[side]), sep=", ", file=sys.stderr)
         print(f"\n**{name}:** {X.shape[0]:,} users, {X.shape[1]:,} items, {X.nnz:,} pairs.\n")
         print(markdown(cells), flush=True)
+    ours = (sides.get("after", {}) for cells in saved.values() for sides in cells.values())
+    if any("failure" in cell for cell in ours):  # whereas an original's failure is a result
+        sys.exit("An adapter failed.")
 
 
 if __name__ == "__main__":

@@ -133,7 +133,9 @@ def test_repeats_count_once_and_unused_items_keep_their_place(entities):
 
 def test_a_pipeline_survives_its_configuration_and_pickle(ml_ds):
     pipeline = trained(EASEScorer(regularization=250), ml_ds)
-    rebuilt = Pipeline.from_config(pipeline.config.model_dump(mode="json"))
+    config = pipeline.config.model_dump(mode="json")
+    assert config["components"]["scorer"]["code"] == "ease_native.adapters.lenskit:EASEScorer"
+    rebuilt = Pipeline.from_config(config)
     scorer = rebuilt.component("scorer")
     assert (type(scorer), scorer.config.regularization) == (EASEScorer, 250)
     assert not scorer.is_trained()
