@@ -36,9 +36,3 @@ def one_per_row(items: Array, n_items: int) -> Any:
     """A matrix whose row r holds only items[r]."""
     rows = np.arange(len(items) + 1)
     return sp.csr_array((np.ones(len(items), bool), items, rows), shape=(len(items), n_items))
-
-
-def pair_scores(model: EASE, users: Array, items: Array) -> Array:
-    """The score of items[r] for the training user users[r], without scoring any other item."""
-    wanted = one_per_row(items, len(model.items_))
-    return model.recommend(users, k=1, candidates=wanted, exclude_seen=False).scores[:, 0]

@@ -8,7 +8,7 @@ from cornac import models
 from cornac.data import Dataset
 
 import ease_native
-from ease_native.adapters._shared import Array, dense_weights, pair_scores
+from ease_native.adapters._shared import Array, dense_weights
 
 
 class EASE(models.EASE):
@@ -23,6 +23,8 @@ class EASE(models.EASE):
     """
 
     native: ease_native.EASE | None
+    ignored_attrs: list[str]
+    test_set: Dataset | None = None
 
     @property
     def B(self) -> Any:
@@ -40,7 +42,14 @@ class EASE(models.EASE):
         native = ease_native.EASE(self.lamb, nonnegative=bool(self.posB)).fit(train_set.matrix)
         models.Recommender.fit(self, train_set, val_set)
         self.native, self._assigned, self.U = native, None, train_set.matrix
+        self.test_set = None
         return self
+
+    def transform(self, test_set: Dataset) -> None:
+        """Note the pairs that rating metrics may ask for, to score each user's in one call."""
+        self.test_set = test_set
+        self._rated: dict[int, dict[int, float]] = {}
+        self.ignored_attrs = list({*self.ignored_attrs, "_rated"})
 
     def score(self, user_idx: int, item_idx: int | None = None) -> Any:
         """Float64 scores, of shape (1, n_items), or (1,) for one item."""
@@ -49,18 +58,24 @@ class EASE(models.EASE):
             return super().score(user_idx, item_idx)
         if item_idx is None:
             return self.native.predict(self.U[user_idx]).astype(np.float64)
-        scores = pair_scores(self.native, np.array([user_idx]), np.array([item_idx]))
-        return scores.astype(np.float64)
+        rated = {}
+        if self.test_set is not None:
+            if user_idx not in self._rated:
+                tested = _items_of(self.test_set, user_idx)
+                self._rated[user_idx] = _scores(self.native, user_idx, tested)
+            rated = self._rated[user_idx]
+        if item_idx not in rated:
+            rated = _scores(self.native, user_idx, [item_idx])
+        return np.array([rated[item_idx]])
 
     def recommend(
         self, user_id: Any, k: int = -1, remove_seen: bool = False, train_set: Dataset | None = None
     ) -> Any:
         """The ids of the user's k best items, or of all with k = -1."""
         user = self.uid_map.get(user_id)
-        seen = train_set.csr_matrix if remove_seen and train_set is not None else None
         regular = self.knows_user(user) and 0 < k <= self.num_items
-        if self.native is not None and regular and (seen is not None or not remove_seen):
-            exclude = None if seen is None else [seen[user : user + 1].indices.tolist()]
+        if self.native is not None and regular and (train_set is not None or not remove_seen):
+            exclude = [_items_of(train_set, user)] if remove_seen else None
             top = self.native.recommend([user], k=k, exclude_seen=False, exclude=exclude)
             if top.valid.all():
                 return [self.item_ids[item] for item in top.items[0]]
@@ -76,3 +91,13 @@ class EASE(models.EASE):
     def get_item_vectors(self) -> Array | None:
         """A row per item, whose dot product with a user's vector is the score: B's column."""
         return None if self.B is None else self.B.T
+
+
+def _items_of(data: Dataset, user: int) -> Any:
+    """With those rated 0, and none for a user beyond the data."""
+    return data.csr_matrix[user : user + 1].indices.tolist()
+
+
+def _scores(model: ease_native.EASE, user: int, items: list[int]) -> dict[int, float]:
+    top = model.recommend([user], k=max(1, len(items)), candidates=[items], exclude_seen=False)
+    return dict(zip(top.items[0].tolist(), top.scores[0].tolist(), strict=True))

@@ -9,7 +9,7 @@ from recbole.model.abstract_recommender import GeneralRecommender
 from recbole.model.general_recommender import ease
 
 from ease_native import EASE
-from ease_native.adapters._shared import Array, dense_weights, pair_scores
+from ease_native.adapters._shared import Array, dense_weights, one_per_row
 
 # RecBole finds a model's defaults by its name, so it has none for this one.
 DEFAULT_REG_WEIGHT = 250.0
@@ -64,7 +64,9 @@ class NativeEASE(ease.EASE):
 
     def predict(self, interaction: Any) -> Any:
         users, items = (interaction[field].cpu().numpy() for field in (self.USER_ID, self.ITEM_ID))
-        return self._tensor(pair_scores(self.native, users, items))
+        wanted = one_per_row(items, len(self.native.items_))
+        top = self.native.recommend(users, k=1, candidates=wanted, exclude_seen=False)
+        return self._tensor(top.scores[:, 0])
 
     def full_sort_predict(self, interaction: Any) -> Any:
         histories = self.interaction_matrix[interaction[self.USER_ID].cpu().numpy()]

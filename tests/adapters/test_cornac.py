@@ -115,6 +115,23 @@ def test_experiment_matches_the_original(method, split, purchases, tmp_path, mon
     assert ours["Recall@10"] > 0.1
 
 
+def test_a_test_sets_pairs_take_one_call_per_user(split, kernels):
+    ours, theirs = (model().fit(split.train_set) for model in (EASE, models.EASE))
+    ours.transform(split.test_set)
+    user = np.diff(split.test_set.csr_matrix.indptr).argmax()
+    first, *others = split.test_set.csr_matrix[user].indices[:10]
+    ours.score(user, first)
+    kernels.clear()
+    assert_close([ours.score(user, item)[0] for item in others], theirs.score(user)[0, others])
+    assert not kernels
+    everything = range(ours.num_items)
+    assert_close([[ours.score(user, item)[0] for item in everything]], theirs.score(user))
+    for model in (ours, theirs):
+        model.lamb = 5
+        model.fit(split.train_set)
+    assert_close([ours.score(user, item)[0] for item in others], theirs.score(user)[0, others])
+
+
 def test_grid_search_picks_as_with_the_original(purchases):
     split = RatioSplit(triples(purchases), test_size=0.1, val_size=0.1, seed=0)
     space = [Discrete("lamb", [1, 1000])]

@@ -75,7 +75,7 @@ def test_scores_match_the_original(rows, request, kernels):
         scores, expected = (getattr(model, method)(batch) for model in (ours, theirs))
         assert scores.dtype == expected.dtype
         assert_close(scores, expected)
-    assert "Selection" in kernels
+    assert {"score_pairs", "score_panels"} <= kernels
     scores = scores.view(data.user_num, data.item_num)
     assert not scores[0].any()
     assert not scores[:, 0].any()
