@@ -10,6 +10,7 @@ __path__ = extend_path(__path__, __name__)
 # Each is imported at its first use, so that the command's help need not wait for SciPy.
 _HOMES = {
     "EASE": "_model",
+    "GramAccumulator": "_accumulator",
     "NotFittedError": "_errors",
     "Plan": "_costs",
     "PrecisionError": "_errors",
@@ -26,6 +27,7 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
+    from ease_native._accumulator import GramAccumulator as GramAccumulator
     from ease_native._costs import Plan as Plan
     from ease_native._errors import NotFittedError as NotFittedError
     from ease_native._errors import PrecisionError as PrecisionError

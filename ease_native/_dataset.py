@@ -24,10 +24,13 @@ class Dataset:
     log: Log | None = None  # only with times
     recency: Recency | None = None  # that the histories have been decayed by
     tags: Rows | None = None
+    numbered: bool = False  # it came as a matrix
+    retired: Array | None = None  # a matrix's forgotten items, which stay as empty columns
 
     @lazy
     def order(self) -> TieOrder:
-        return TieOrder.by_popularity(self.popularity)
+        order = TieOrder.by_popularity(self.popularity)
+        return order if self.retired is None else order.restricted(None, self.retired)
 
     def decayed(self, half_life: Any) -> Self:
         """The same with a half-life, if there is one. The histories have none so far."""
@@ -77,17 +80,16 @@ def read(X: Any, columns: Columns, item_features: Any = None, name: str = "X") -
         histories=rows,
         columns=Columns() if source.kept is None else columns,
         log=None if columns.time is None else source.log,
+        numbered=source.kept is None,
     )
-    return (
-        data if item_features is None else with_features(data, item_features, source.kept is None)
-    )
+    return data if item_features is None else with_features(data, item_features)
 
 
-def with_features(data: Dataset, item_features: Any, is_matrix: bool) -> Dataset:
+def with_features(data: Dataset, item_features: Any) -> Dataset:
     """Items that only the features name join a table's items."""
     tags, tagged = _features.read(item_features, data.columns.item)
     if tagged is None:
-        if not is_matrix:
+        if not data.numbered:
             raise TypeError(
                 "item_features is a matrix, which has no item ids to match the table's; pass a "
                 f"table with the column {data.columns.item!r}, or a dict of each item's tags"
@@ -98,7 +100,7 @@ def with_features(data: Dataset, item_features: Any, is_matrix: bool) -> Dataset
                 f"shape {(tags.n_columns, tags.n_rows)}"
             )
         return replace(data, tags=tags)
-    if not is_matrix:
+    if not data.numbered:
         data = data.on_items(data.items.union(tagged, "item_features"))
     places = data.items.require(tagged.ids.tolist(), "item_features")
     return replace(data, tags=tags.renumbered(places, len(data.items)))

@@ -39,6 +39,17 @@ def dense_times(matrix: Array, probes: Array, n_threads: int) -> Array:
     return out
 
 
+def weighted_transpose(rows: Rows, weights: Array | None) -> Rows:
+    """X' diag(weights)"""
+    columns = rows.transpose()
+    if weights is None:
+        return columns
+    factors = weights[columns.indices]
+    if columns.values is not None:
+        factors *= columns.values
+    return columns._replace(values=factors)
+
+
 class Gram(Protocol):
     n_items: int
     flops: float  # that `fill` reports
@@ -87,14 +98,7 @@ class SparseGram:
     def fill(self, out: Array, n_threads: int, report: Report) -> None:
         heavy, light = (np.flatnonzero(m).astype(np.int32) for m in (self._heavy, ~self._heavy))
         rows = self.rows.take(light) if len(heavy) else self.rows
-        columns = rows.transpose()
-        if self.weights is not None:
-            factors = self.weights[light][columns.indices]
-            columns = columns._replace(
-                values=factors
-                if columns.values is None
-                else np.multiply(factors, columns.values, factors)
-            )
+        columns = weighted_transpose(rows, None if self.weights is None else self.weights[light])
         walk = self.flops - len(heavy) * self.n_items**2
         threads = _threads.threads_for(walk / 4 + self.n_items**2, n_threads)
         for items in spans(self.n_items, min(8192, self.n_items * STEP_FLOPS / 2 / (walk + 1))):

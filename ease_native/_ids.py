@@ -134,10 +134,21 @@ class Labels:
     def union(self, other: "Labels", name: str) -> "Labels":
         """These ids and the other's, sorted, unless it adds none."""
         new = other.ids[self.find(other.ids, name) < 0]
+        return self.sort(self.extended(new, name).ids, name)[0] if len(new) else self
+
+    def extended(self, new: Array, name: str) -> "Labels":
+        """These ids, and then further ones."""
         if not len(new):
             return self
-        kind = new.dtype if new.dtype == self.ids.dtype else object
-        return self.sort(np.concatenate([self.ids, new], dtype=kind), name)[0]
+        if new.dtype == self.ids.dtype:
+            return Labels(np.concatenate([self.ids, new]))
+        return Labels(_to_array(self.ids.tolist() + new.tolist(), name))
+
+    def only(self, used: Array) -> tuple["Labels", Array]:
+        """The ids at these positions, which may repeat; and each present id's place among them."""
+        kept = np.zeros(len(self), bool)
+        kept[used] = True
+        return Labels(self.ids[kept]), np.cumsum(kept, dtype=np.int32) - 1
 
     @lazy
     def _index(self) -> dict[Id | None, int]:

@@ -144,9 +144,8 @@ def encode(series: Any) -> tuple[Labels, Array]:
 
 def _used(labels: Labels, positions: Array, kept: Array) -> tuple[Labels, Array]:
     """Drop the labels that occur only in rows that are not kept."""
-    used = np.zeros(len(labels) + 1, bool)
-    used[positions[kept]] = True
-    return Labels(labels.ids[used[:-1]]), (np.cumsum(used, dtype=np.int32) - 1)[positions]
+    labels, places = labels.only(positions[kept])
+    return labels, np.append(places, np.int32(-1))[positions]
 
 
 def id_list(row: Any, items: Labels, name: str) -> list[Any]:
@@ -228,7 +227,7 @@ def _with_times(rows: Rows, time: Any, name: str) -> Log:
         raise ValueError("time has repeated entries, which SciPy would add up; pass a table")
     users = rows.entry_rows()
     found = np.append(times.numbers(), 0)[times.find(users, rows.indices)]
-    return Log(users, rows.indices, shape, rows.values, found)
+    return Log(users, rows.indices, shape, rows.numbers(), found)
 
 
 def per_user(

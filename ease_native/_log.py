@@ -1,5 +1,6 @@
 """Interactions one by one, in any order and with their repeats, and how they become rows."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,18 @@ class Log(NamedTuple):
     values: Array | None = None
     times: Array | None = None  # as in _times
     dated: bool = False
+
+    @classmethod
+    def joined(cls, logs: Sequence["Log"], shape: tuple[int, int]) -> "Log":
+        """All have values or none has, and so with times."""
+        values, times = (
+            None if parts[0] is None else np.concatenate(parts)
+            for parts in zip(*((log.values, log.times) for log in logs), strict=True)
+        )
+        users, items = (
+            np.concatenate(part) for part in zip(*(log[:2] for log in logs), strict=True)
+        )
+        return cls(users, items, shape, values, times, logs[0].dated)
 
     def where(self, kept: Array) -> "Log":
         return Log._make(f[kept] if isinstance(f, np.ndarray) else f for f in self)

@@ -3,6 +3,7 @@
 import copy
 import os
 import zipfile
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any, Literal, Self
@@ -12,17 +13,20 @@ import numpy as np
 from ease_native import (
     _archive,
     _dataset,
+    _edits,
     _pruned,
     _ranking,
     _request,
     _solver,
     _state,
     _threads,
+    _woodbury,
 )
+from ease_native._accumulator import AccumulatedGram, GramAccumulator
 from ease_native._dataset import Dataset
 from ease_native._errors import NotFittedError, positive_int
 from ease_native._estimator import Estimator
-from ease_native._gram import GivenGram
+from ease_native._gram import GivenGram, Gram
 from ease_native._ids import Id, Labels, as_list
 from ease_native._results import Recommendations
 from ease_native._rows import Array, Rows
@@ -148,22 +152,123 @@ class EASE(Estimator):
 
         Parameters
         ----------
-        G : matrix of shape (n_items, n_items)
-            Symmetric, dense or sparse. It is not changed.
+        G : matrix of shape (n_items, n_items), or GramAccumulator
+            Symmetric, dense or sparse. It is not changed. An accumulator brings its own ids and
+            counts of users.
         items : list of ids, optional
             The ids of its rows; by default their numbers.
         """
-        settings = self._settings()
-        if settings.user_damping or settings.half_life is not None:
-            raise ValueError("user_damping and half_life need the users, which G lacks; use fit")
-        gram = GivenGram(G)
-        labels = Labels.numbered(gram.n_items) if items is None else Labels.given(items, "items")
-        if len(labels) != gram.n_items:
-            raise ValueError(f"items has {len(labels):,} ids, but G has {gram.n_items:,} rows")
-        weights = _solver.fit(Problem.of(gram, gram.diagonal, settings))
-        data = Dataset(items=labels, popularity=gram.diagonal)
+        settings, damping = self._settings(), 0.0
+        gram: Gram
+        if isinstance(G, GramAccumulator):
+            if items is not None:
+                raise TypeError("an accumulator has its own items")
+            gram = summed = AccumulatedGram(G)
+            data = Dataset(items=summed.items, popularity=summed.counts, columns=summed.columns)
+            damping = G.user_damping
+        else:
+            gram = GivenGram(G)
+            labels = (
+                Labels.numbered(gram.n_items) if items is None else Labels.given(items, "items")
+            )
+            if len(labels) != gram.n_items:
+                raise ValueError(f"items has {len(labels):,} ids, but G has {gram.n_items:,} rows")
+            data = Dataset(items=labels, popularity=gram.diagonal)
+        if settings.user_damping != damping or settings.half_life is not None:
+            raise ValueError(
+                "user_damping and half_life need the users, which G lacks; use fit, or for "
+                "user_damping, a GramAccumulator with the same value"
+            )
+        weights = _solver.fit(Problem.of(gram, data.popularity, settings))
         self._fitted = State.of(data, self.get_params(), weights)
         return self
+
+    def partial_fit(
+        self,
+        X: Any,
+        y: None = None,
+        *,
+        user: Any = None,
+        item: Any = None,
+        value: Any = None,
+        time: Any = None,
+        item_features: Any = None,
+    ) -> Self:
+        """Add interactions, users and items. The result is that of `fit` on all the data so far.
+
+        The arguments are as for `fit`, and a table's columns are by default the same. A matrix is
+        added to the one before, so it has at least that shape. `item_features` replace the former
+        ones. The model serves its old weights until the new ones are ready.
+
+        Examples
+        --------
+        >>> model = EASE(regularization=1).fit([[1, 1, 0], [1, 0, 1], [1, 0, 0]])
+        >>> model = model.partial_fit([[0, 0, 0], [0, 0, 0], [0, 1, 1], [1, 0, 0]])
+        >>> model.recommend(histories=[[1]], k=2).items.tolist()
+        [[0, 2]]
+        """
+        if self._fitted is None or y is not None:
+            return self.fit(
+                X, y, user=user, item=item, value=value, time=time, item_features=item_features
+            )
+
+        def edit(state: State, settings: Settings) -> tuple[Dataset, Weights]:
+            data, *changes = _edits.add(state, X, Columns(user, item, value, time), item_features)
+            problem = Problem.of_data(data := data.decayed(settings.half_life), settings)
+            updated = (
+                None
+                if item_features is not None
+                else _woodbury.update(state, data, problem, *changes)
+            )
+            return data, updated or _solver.fit(problem)
+
+        return self._swap(edit)
+
+    def forget(
+        self, users: Any = None, items: Any = None, before: Any = None, *, missing_ok: bool = False
+    ) -> Self:
+        """Remove data and refit, so that a file saved afterwards holds no trace of it.
+
+        An id of a table goes with its last interaction. A matrix keeps its shape: the rows and
+        columns are emptied, and those items are no longer recommended.
+
+        Parameters
+        ----------
+        users, items : list of ids, optional
+        before : date, ISO text or number, optional
+            Remove the interactions that are older. The fit must have had `time`.
+        missing_ok : bool
+            Skip ids that the model does not know, which are otherwise an error.
+
+        Examples
+        --------
+        >>> model = EASE(regularization=1).fit([[1, 1, 0], [1, 0, 1], [1, 1, 1], [1, 0, 0]])
+        >>> model.forget(users=[2]).popularity_.tolist()
+        [3.0, 1.0, 1.0]
+        """
+        users, items = (
+            ids if ids is None else as_list(ids, name)
+            for ids, name in ((users, "users"), (items, "items"))
+        )
+
+        def edit(state: State, settings: Settings) -> tuple[Dataset, Weights]:
+            # Never a downdate: its rounding would leave the users' items readable in the weights.
+            data = _edits.remove(state, users, items, before, missing_ok).decayed(
+                settings.half_life
+            )
+            return data, _solver.fit(Problem.of_data(data, settings))
+
+        return self._swap(edit)
+
+    def _swap(self, edit: Callable[[State, Settings], tuple[Dataset, Weights]]) -> Self:
+        """If another thread's update ends first, this one starts again from there."""
+        while True:
+            state, parameters = self._state(), self.get_params()
+            data, weights = edit(state, Settings.checked(parameters))
+            new = State.of(data, parameters, weights)
+            if self._fitted is state:
+                self._fitted = new
+                return self
 
     def recommend(
         self,
@@ -296,6 +401,12 @@ class EASE(Estimator):
         ids = state.items.ids[row.indices[order]]
         return dict(zip(ids.tolist(), shares[order].tolist(), strict=True))
 
+    def history(self, user: Id) -> dict[Id, float]:
+        """A training user's items and their values, in a form that `explain` takes."""
+        state = self._state()
+        row, _ = _request.histories(state, [user], None, "raise")
+        return dict(zip(state.items.ids[row.indices].tolist(), row.numbers().tolist(), strict=True))
+
     def weights(self, *, sparse: bool = False) -> Any:
         """B as a new array, in the order of `items_`. Row i is what item i says of the others.
 
@@ -345,6 +456,11 @@ class EASE(Estimator):
         """The user ids, as for `items_`; None if the model has no users."""
         users = self._state().users
         return None if users is None else users.ids
+
+    @property
+    def columns_(self) -> dict[str, Any]:
+        """The names that a table of histories needs: of its user, item, value and time columns."""
+        return self._state().columns._asdict()
 
     @property
     def popularity_(self) -> Array:

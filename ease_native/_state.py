@@ -56,6 +56,7 @@ class State(Dataset):
             "columns": self.columns._asdict(),
             "recency": self.recency and self.recency._asdict(),
             "dated": self.log and self.log.dated,
+            "numbered": self.numbered,
         }
         arrays = {
             "format_version": np.array(FORMAT_VERSION, np.int64),
@@ -73,6 +74,8 @@ class State(Dataset):
             arrays |= _present("log", self.log._asdict())
         if self.tags is not None:
             arrays |= _from_rows("tags", self.tags)
+        if self.retired is not None:
+            arrays["retired"] = self.retired
         arrays["contents"] = _to_json(sorted(arrays))
         return arrays
 
@@ -111,7 +114,16 @@ class State(Dataset):
                 for role, name in about["columns"].items()
             }
         )
+        retired = _get(arrays, "retired", (-1,), "i4") if "retired" in arrays else None
+        if retired is not None and not np.isin(retired, np.arange(n)).all():
+            raise ValueError("retired has positions that are out of range")
+        # Version 1 does not say so, but a matrix left no column names, and ids that count from 0.
+        numbered = columns == Columns() and all(
+            np.array_equal(labels.ids, np.arange(len(labels))) for labels in (items, users or items)
+        )
         return cls(
+            numbered=bool(about.get("numbered", numbered)),
+            retired=retired,
             parameters=about["parameters"],
             weights=weights,
             items=items,

@@ -55,6 +55,11 @@ class Settings(NamedTuple):
         return cls(**values)
 
 
+def user_weights(rows: Rows, damping: float) -> Array | None:
+    """w, unless it is all ones."""
+    return np.maximum(np.diff(rows.indptr), 1.0) ** -damping if damping else None
+
+
 class Problem(NamedTuple):
     gram: Gram  # X' diag(w) X
     counts: Array  # n, the users of each item, or 1 where there are none
@@ -70,10 +75,9 @@ class Problem(NamedTuple):
 
     @classmethod
     def of_data(cls, data: Dataset, settings: Settings) -> Self:
-        rows, weights = data.histories, None
+        rows = data.histories
         assert rows is not None
-        if settings.user_damping:
-            weights = np.maximum(np.diff(rows.indptr), 1.0) ** -settings.user_damping
+        weights = user_weights(rows, settings.user_damping)
         if data.tags is not None and settings.feature_weight:
             of_users = np.ones(rows.n_rows) if weights is None else weights
             weights = np.append(of_users, np.full(data.tags.n_rows, settings.feature_weight))

@@ -26,8 +26,12 @@ cdef extern from "simd.h" nogil:
     uint64_t above_d(const double*, double)
     void sum_panel_f(const float*, const int32_t*, const double*, size, size, float*)
     void sum_panel_d(const double*, const int32_t*, const double*, size, size, double*)
-    void sum_rows_f(const float*, size, const int32_t*, const double*, size, size, float*)
-    void sum_rows_d(const double*, size, const int32_t*, const double*, size, size, double*)
+    void sum_rows_f(
+        const float*, const float*, size, const int32_t*, const double*, size, size, float*
+    )
+    void sum_rows_d(
+        const double*, const double*, size, const int32_t*, const double*, size, size, double*
+    )
     void add_eight(double, const double*, double*)
     void turn_f(const float**, const float*, size, size, float*, size)
     void turn_d(const double**, const double*, size, size, double*, size)
@@ -114,15 +118,15 @@ cdef inline void sum_panel(const real* panel, const csr* m, size u, real* out) n
 
 
 cdef inline void sum_rows(
-    const real* matrix, size stride, size width, const csr* m, size u, real* out
+    const real* matrix, const real* scale, size stride, size width, const csr* m, size u, real* out
 ) noexcept nogil:
-    """out = m[u] @ matrix[:, :width]"""
+    """out = m[u] @ (matrix[:, :width] * scale[:width])"""
     cdef size p = m.indptr[u], count = m.indptr[u + 1] - p
     cdef const double* values = m.values + p if m.values else NULL
     if real is float:
-        sum_rows_f(matrix, stride, m.indices + p, values, count, width, out)
+        sum_rows_f(matrix, scale, stride, m.indices + p, values, count, width, out)
     else:
-        sum_rows_d(matrix, stride, m.indices + p, values, count, width, out)
+        sum_rows_d(matrix, scale, stride, m.indices + p, values, count, width, out)
 
 
 cdef inline void turn(

@@ -10,10 +10,8 @@ cdef enum:
     N_PROBES = 8
 
 
-cdef inline void gram_row(
-    const csr* x, const csr* xt, size i, tally* sums, real* out
-) noexcept nogil:
-    """out[j] = the sum over the users u of item i of xt[i, u] * x[u, j], for j <= i."""
+cdef inline void add_gram_row(const csr* x, const csr* xt, size i, tally* sums) noexcept nogil:
+    """sums[j] += the sum over the users u of item i of xt[i, u] * x[u, j], for j <= i."""
     cdef size q, p, j, end, last = xt.indptr[i + 1]
     cdef const int32_t* items = x.indices
     cdef const int32_t* ahead
@@ -39,6 +37,13 @@ cdef inline void gram_row(
             while p < end and items[p] <= i:
                 sums[items[p]] += 1
                 p += 1
+
+
+cdef inline void gram_row(
+    const csr* x, const csr* xt, size i, tally* sums, real* out
+) noexcept nogil:
+    cdef size j
+    add_gram_row(x, xt, i, sums)
     for j in range(i + 1):
         out[j] = <real>sums[j]
         sums[j] = 0
@@ -74,6 +79,27 @@ cdef void mirror_strip(real* a, size n, size top, size height) noexcept nogil:
     for i in range(top, top + height):
         for j in range(top, i):
             a[j * n + i] = a[i * n + j]
+
+
+def spread(
+    const real[:, ::1] a, const int32_t[::1] sources, real[:, ::1] out, size start, size stop,
+    int n_threads,
+):
+    """out[i, j] = a[sources[i], sources[j]] for i in start:stop, or 0 where a source is -1.
+
+    The sources of two neighbours are neighbours too, so runs of them are copied whole.
+    """
+    cdef const int64_t[::1] gaps = np.append(np.flatnonzero(np.less(sources, 0)), len(sources))
+    cdef size i, g, left
+    for i in prange(start, stop, nogil=True, schedule="static", num_threads=n_threads):
+        if sources[i] < 0 or gaps.shape[0] > 1:
+            memset(&out[i, 0], 0, out.shape[1] * sizeof(real))
+        for g in range(gaps.shape[0] if sources[i] >= 0 else 0):
+            left = gaps[g - 1] + 1 if g else 0
+            if left < gaps[g]:
+                memcpy(
+                    &out[i, left], &a[sources[i], sources[left]], (gaps[g] - left) * sizeof(real)
+                )
 
 
 def dense_times(const real[:, ::1] a, const double[:, ::1] z, double[:, ::1] out, int n_threads):

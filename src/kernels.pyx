@@ -6,6 +6,7 @@ They trust their arguments: ease_native validates every index before it gets her
 include "common.pxi"
 include "rows.pxi"
 include "gram.pxi"
+include "packed.pxi"
 include "select.pxi"
 include "score.pxi"
 include "panels.pxi"

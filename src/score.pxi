@@ -37,9 +37,9 @@ cdef void stream_strip(
     cdef real buffer[STRIP + 16]
     cdef real* sums = <real*>aligned(buffer)
     cdef size j
-    sum_rows(matrix + left, n, width, x, u, sums)
+    sum_rows(matrix + left, scale + left, n, width, x, u, sums)
     for j in range(width):
-        out[u * n + left + j] = sums[j] * scale[left + j] + 0  # no negative zeros
+        out[u * n + left + j] = sums[j] + 0  # no negative zeros
 
 
 def score_pairs(

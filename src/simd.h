@@ -117,9 +117,11 @@ INLINE void NAME(sum_panel)(const REAL *panel, const int32_t *rows, const double
     UNROLL for (int v = 0; v < VECTORS; v++) ((VECTOR *)out)[v] = sum[v];
 }
 
-/* out[:width] += the sum of `count` scaled rows, read side by side. */
-INLINE void NAME(add_rows)(const REAL *matrix, ptrdiff_t stride, const int32_t *rows,
-                           const double *values, int count, ptrdiff_t width, REAL *out) {
+/* out[:width] += the sum of `count` scaled rows, read side by side. Each weight is scaled before it
+   is added, as in a panel, so that a user gets the same bits, and ties, alone and in a batch. */
+INLINE void NAME(add_rows)(const REAL *matrix, const REAL *scale, ptrdiff_t stride,
+                           const int32_t *rows, const double *values, int count, ptrdiff_t width,
+                           REAL *out) {
     const REAL *row[8];
     REAL value[8];
     ptrdiff_t j = 0;
@@ -128,22 +130,25 @@ INLINE void NAME(add_rows)(const REAL *matrix, ptrdiff_t stride, const int32_t *
         value[r] = values ? (REAL)values[r] : 1;
     }
     for (; j + LANES <= width; j += LANES) {
-        VECTOR sum = *(VECTOR *)(out + j);
-        UNROLL for (int r = 0; r < count; r++) sum += value[r] * *(const VECTOR *)(row[r] + j);
+        VECTOR sum = *(VECTOR *)(out + j), factor = *(const VECTOR *)(scale + j);
+        UNROLL for (int r = 0; r < count; r++)
+            sum += value[r] * (*(const VECTOR *)(row[r] + j) * factor);
         *(VECTOR *)(out + j) = sum;
     }
     for (; j < width; j++)
-        for (int r = 0; r < count; r++) out[j] += value[r] * row[r][j];
+        for (int r = 0; r < count; r++) out[j] += value[r] * (row[r][j] * scale[j]);
 }
 
 /* As sum_panel, for rows of any width that stream from memory. */
-static void NAME(sum_rows)(const REAL *matrix, ptrdiff_t stride, const int32_t *rows,
-                           const double *values, ptrdiff_t count, ptrdiff_t width, REAL *out) {
+static void NAME(sum_rows)(const REAL *matrix, const REAL *scale, ptrdiff_t stride,
+                           const int32_t *rows, const double *values, ptrdiff_t count,
+                           ptrdiff_t width, REAL *out) {
     ptrdiff_t p = 0;
     for (ptrdiff_t j = 0; j < width; j++) out[j] = 0;
     UNROLL for (int step = 8; step; step /= 2)
         for (; p + step <= count; p += step)
-            NAME(add_rows)(matrix, stride, rows + p, values ? values + p : NULL, step, width, out);
+            NAME(add_rows)(matrix, scale, stride, rows + p, values ? values + p : NULL, step,
+                           width, out);
 }
 
 #ifdef HAS_VECTORS

@@ -13,12 +13,17 @@ ROOT = Path(__file__).parent.parent
 PAGES = [
     page
     for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"))
-    if ">>>" in page.read_text("utf-8") and page.name != "frameworks.md"  # nox runs that one
+    if ">>>" in page.read_text("utf-8")
+    and page.stem not in ("frameworks", "dask")  # which need more
 ]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples(page, tmp_path, monkeypatch):
+    run_examples(page, tmp_path, monkeypatch)
+
+
+def run_examples(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text = page.read_text("utf-8").replace("```", "")
     test = doctest.DocTestParser().get_doctest(text, {}, page.name, str(page), 0)

@@ -19,10 +19,8 @@ from tests.oracle import T, assert_same, assert_top, assert_weights, dense, inte
 ROUTES = ["dual", "usual", "items first", "users first", "minimum degree", "nearly all"]
 
 
-def fit(
-    X, regularization, route="items first", form="factored", share=1.0, fitting=None, **parameters
-):
-    """Fit by the given elimination, or a share of it, whatever the planner would think of it."""
+def forced(route, form, share=1.0):
+    """A planner that takes the given elimination, or a share of it, whatever it costs."""
 
     def plan(rows, strength, usual, *_):
         n, m = rows.n_columns, rows.n_rows
@@ -41,8 +39,14 @@ def fit(
         size = n + m - n_steps
         return replace(usual, route="reduced", form=form, core_size=size, dtype=dtype, order=order)
 
+    return plan
+
+
+def fit(
+    X, regularization, route="items first", form="factored", share=1.0, fitting=None, **parameters
+):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_planner, "plan", plan)
+        patch.setattr(_planner, "plan", forced(route, form, share))
         model = EASE(regularization, **parameters).fit(X, **fitting or {})
     assert model.form_ == form  # and so it did not fall back to the dense route
     return model

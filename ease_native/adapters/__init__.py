@@ -1,5 +1,5 @@
-"""Stand-ins for other frameworks' models. Each module imports its own framework, and no other.
+"""Stand-ins for other frameworks' models, and Dask. Each module imports only its own framework.
 
-An adapter keeps the fitted `ease_native.EASE` as `native`, whose ids are the framework's own
+A stand-in keeps the fitted `ease_native.EASE` as `native`, whose ids are the framework's own
 user and item numbers.
 """

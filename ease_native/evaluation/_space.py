@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 
 from ease_native._dataset import Dataset
+from ease_native._gram import SparseGram
+from ease_native._variants import user_weights
 from ease_native.evaluation._search import Axis, Point
 
 # These only scale P's rows and columns, and so need no new inverse.
@@ -50,9 +52,8 @@ class Space:
     def _unit(data: Dataset, user_damping: float) -> float:
         """The mean of w x² over the interactions."""
         assert data.histories is not None
-        counts = np.diff(data.histories.indptr)
-        weights = np.repeat(np.maximum(counts, 1.0) ** -user_damping, counts)
-        return float(np.mean(weights * data.histories.numbers() ** 2))
+        gram = SparseGram(data.histories, user_weights(data.histories, user_damping))
+        return float(gram.diagonal.sum()) / len(data.histories.indices)
 
     def half_life(self, point: Point) -> Any:
         """The axis counts from none at all, and then down from twice the data's span."""

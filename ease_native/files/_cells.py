@@ -8,6 +8,7 @@ from ease_native.files._sources import Source, literal
 
 NULL_WORDS = ("NA", "N/A", "#N/A", "NULL", "null", "NaN", "nan", "None", "\\N", "<NA>")
 _SPACE = r"[\s\x{a0}\x{202f}\x{2009}\x{200b}\x{feff}]"
+_WHOLE = r"-?\d+([.,]0+)?"
 _POINT = r"[-+]?(\d*|[1-9]\d{0,2}(,\d\d)*(,\d{3})+)(\.\d*)?([eE][-+]?\d+)?"
 _COMMA = r"[-+]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?([eE][-+]?\d+)?"
 _NUMERIC_DATE = r"^(\d\d?)[-/](\d\d?)[-/]\d\d"
@@ -55,14 +56,25 @@ class Column:
         cell = f"c{self.at}" if self._type == "VARCHAR" else f"c{self.at}::VARCHAR"
         bare = f"""regexp_replace({cell}, '^ +"(.*)" *$', '\\1')"""
         tidy = f"nullif(regexp_replace({bare}, '^{_SPACE}+|{_SPACE}+$', '', 'g'), '')"
-        # Most cells start and end with a printable ASCII character, and need nothing.
-        plain = f"{cell} >= '!' AND {cell} < '~' AND ascii(right({cell}, 1)) BETWEEN 33 AND 126"
+        plain = f"regexp_full_match({cell}, '[!-~](.*[!-~])?')"  # most are, and it is quicker
         return f"(CASE WHEN {plain} THEN {cell} ELSE {tidy} END)"
 
     def is_integer(self) -> bool:
         """Whether the file itself says that these ids are whole numbers."""
         whole = all(re.fullmatch(r"-?\d+(\.0+)?|nan", cell) for cell in self.sample)
         return self.at in self.source.integers and whole
+
+    def plain_bytes(self) -> bytes | None:
+        """The lowest and highest byte of ids that need no tidying, if the first rows' are such."""
+        sample = self.sample
+        if not sample or not self.source.sql.startswith("read_csv"):
+            return None
+        if all(re.fullmatch("[0-9]+", cell) for cell in sample):
+            return b"09"
+        words = [
+            cell for cell in sample if cell not in NULL_WORDS and not re.fullmatch(_WHOLE, cell)
+        ]
+        return b"!~" if words and re.fullmatch("[!-~]+", "".join(sample)) else None
 
     def id(self) -> str:
         if re.search("INT$|INTEGER", self._type):
@@ -72,7 +84,7 @@ class Column:
         lost = "a number that has lost digits; export the ids as text"
         for rounded in filter(re.compile(r"\d[.,]\d+[eE]\+\d+").fullmatch, ids):
             raise ValueError(f"{self.source.label}: {self.name} has {rounded!r}, {lost}")
-        if not ids or not all(re.fullmatch(r"-?\d+([.,]0+)?", cell) for cell in ids):
+        if not ids or not all(re.fullmatch(_WHOLE, cell) for cell in ids):
             self.notes += [f"{word!r} in {self.name} is taken as an id" for word in words]
             return cell
         self.notes += [f"{word!r} in {self.name} is taken as no id" for word in words]
@@ -84,7 +96,7 @@ class Column:
             self.notes.append(f"ids such as {ids[0]!r} in {self.name} lose their decimals")
             return rf"({unusual} ELSE regexp_replace({cell}, '^(-?\d+)[.,]0+$', '\1') END)"
         raw = f"c{self.at}::VARCHAR"
-        digits = f"{raw} >= '0' AND {raw} < ':' AND {raw} NOT LIKE '%+%' AND right({raw}, 1) BETWEEN '0' AND '9'"
+        digits = f"regexp_full_match({raw}, '[0-9]+')"
         return f"(CASE WHEN {digits} THEN {raw} ELSE {unusual} ELSE {cell} END END)"
 
     def number(self, decimal: str | None, required: bool) -> str:
@@ -122,10 +134,9 @@ class Column:
     def _present(self, value: str, cell: str, kind: str, required: bool) -> str:
         empty = f"{cell} IS NULL OR {cell}::VARCHAR IN ({', '.join(map(literal, NULL_WORDS))})"
         missing = literal(f"{self.name} has an empty cell; leave such rows out with where=")
-        return (
-            f"coalesce({value}, CASE WHEN {empty} THEN {f'error({missing})' if required else 'NULL'} "
-            f"ELSE {self._fail(cell, f'which is not a {kind}')} END)"
-        )
+        otherwise, wrong = f"error({missing})" if required else "NULL", f"which is not a {kind}"
+        failure = f"CASE WHEN {empty} THEN {otherwise} ELSE {self._fail(cell, wrong)} END"
+        return f"coalesce({value}, {failure})"
 
     def time(
         self, database: Any, date_order: str | None, decimal: str | None, required: bool
@@ -177,7 +188,7 @@ class Column:
         if max(first, second) <= 12:
             parts = (f"regexp_extract({self.text()}, '{_NUMERIC_DATE}', {n})" for n in (1, 2))
             both = ", ".join(f"max(TRY_CAST({part} AS INT))" for part in parts)
-            first, second = database.sql(f"SELECT {both} FROM {self.source.sql}").fetchone()
+            first, second = database.sql(f"SELECT {both} FROM {self.source.sql}").fetchall()[0]
         if (first > 12) == (second > 12):
             raise ValueError(
                 f"{self.source.label}: {self.name} has {found[0].string!r}, and does not show "

@@ -1,7 +1,7 @@
 """Finds a file's columns by name, by number, or because their names are obvious."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 # In order of preference. Letter case, spaces and punctuation do not count.
@@ -33,6 +33,7 @@ def plain(name: str) -> str:
 
 def matches(names: Sequence[str], role: str, wanted: Any) -> list[int]:
     """The columns that fit best. `wanted` is a name, or None or True for an obvious one."""
+    tiers: list[tuple[Callable[[str], str], set[str]]]
     if wanted is None or wanted is True:
         tiers = [(plain, tier) for tier in OBVIOUS.get(role, [])]
     else:
@@ -44,7 +45,7 @@ def matches(names: Sequence[str], role: str, wanted: Any) -> list[int]:
 
 
 def find(names: Sequence[str], role: str, wanted: Any, label: str) -> int | None:
-    """One column's position. A number counts from 1. True asks for an obvious one if there is one."""
+    """One column's position. A number counts from 1. True takes an obvious one, if any."""
     found = matches(names, role, wanted)
     if (
         not found

@@ -39,11 +39,15 @@ class Source:
     integers: frozenset[int] = frozenset()  # the columns that the file itself types so
     tidy: Any = None  # makes the same source from a tidied copy
 
+    @property
+    def is_text(self) -> bool:
+        return self.about not in ("JSON", "Parquet")
+
 
 def expand(paths: Sequence[str | os.PathLike[str]]) -> list[str]:
     """The files that these paths and patterns name, each once."""
     found: dict[str, str] = {}
-    for path in map(os.path.expanduser, map(os.fspath, paths)):
+    for path in (os.path.expanduser(os.fspath(path)) for path in paths):
         if os.path.isdir(path):
             raise IsADirectoryError(f"{path} is a folder; name its files, as in {path}/*.csv")
         exists = path == "-" or os.path.exists(path)
@@ -53,6 +57,8 @@ def expand(paths: Sequence[str | os.PathLike[str]]) -> list[str]:
         if not names:
             raise FileNotFoundError(f"there is no file {path}")
         found |= {os.path.realpath(name): name for name in names}
+    if not found:
+        raise ValueError("no file was named")
     return list(found.values())
 
 
@@ -167,6 +173,7 @@ class Opener:
             for row in rows[top + named :]
             if len(row) >= width
         ]
+        sample = [row for row in sample if row != names]
         about = f"header in row {top + 1}" if named else "no header"
         if title := [" ".join(row).strip() for row in rows[:top] if any(map(str.strip, row))]:
             about += f", skipped above it: {', '.join(repr(line[:40]) for line in title)}"

@@ -36,10 +36,8 @@ def write_tables(
     """
     format = format or ("csv" if path is None else FORMATS.get(Path(path).suffix.lower()))
     if format not in FORMATS.values():
-        raise ValueError(
-            f"cannot write {format or path}: use one of {', '.join(dict.fromkeys(FORMATS.values()))}"
-            ", as the file's suffix or as format="
-        )
+        known = ", ".join(dict.fromkeys(FORMATS.values()))
+        raise ValueError(f"cannot write {format or path}: the suffix or format= must be {known}")
     with ExitStack() as stack:
         file = sys.stdout.buffer if path is None else stack.enter_context(_atomic.replacing(path))
         first = next(rest := iter(tables))
@@ -47,8 +45,9 @@ def write_tables(
         if format == "jsonl":
             database = stack.enter_context(duckdb.connect())
             for table in tables:
-                lines = database.from_arrow(table).query("t", "SELECT to_json(t) || chr(10) FROM t")
-                for chunk in lines.to_arrow_table()[0].chunks:
+                database.register("t", table)
+                lines = database.sql("SELECT to_json(t) || chr(10) FROM t").to_arrow_table()
+                for chunk in lines[0].chunks:
                     file.write("".join(chunk.to_pylist()).encode())
             return
         if format == "parquet":

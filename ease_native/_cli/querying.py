@@ -1,0 +1,243 @@
+"""The commands that read a model."""
+
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+import ease_native
+from ease_native._cli.groups import Filters, Lookup, Output, Spelling, column, ranking
+from ease_native._cli.typed import Ids, Reader, read_like
+
+ModelFile = Annotated[Path, Argument(help="A saved model.", metavar="MODEL")]
+Depth = Annotated[int, Option("-k", min=1, help="Items for each.")]
+History = Annotated[list[str] | None, Option(metavar="ITEM", help="Of one history. Repeatable.")]
+
+BATCH_ROWS = 2**20  # of results in memory at once
+SHOWN_ROWS = 200
+
+
+def printable(text: str) -> str:
+    """With control characters spelled out, so that no id can steer the terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda m: repr(m[0])[1:-1], text)
+
+
+def refuse_overwriting(output: Path | None, *inputs: Any) -> None:
+    for path in inputs if output is not None and output.exists() else ():
+        if path and os.path.exists(path) and os.path.samefile(path, output or ""):
+            raise ValueError(f"the output {output} would replace an input")
+
+
+def show(tables: Iterable[Any], out: Output, reader: Reader | None = None) -> None:
+    """To a terminal as a table, and to a file or pipe as data."""
+    if out.titles and reader:
+        titles = reader.by_item(out.titles, "title", out.title_column)
+        tables = (_titled(table, titles) for table in tables)
+    if out.path or out.format or not sys.stdout.isatty():
+        return ease_native.files.write_tables(tables, out.path, out.format)
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    first = next(tables := iter(tables))
+    rows = first.slice(0, SHOWN_ROWS).to_pylist()
+    view = Table(*(Column(name, overflow="fold") for name in first.column_names))
+    for row in rows:
+        cells = (
+            f"{c:.4g}" if isinstance(c, float) else "" if c is None else str(c)
+            for c in row.values()
+        )
+        view.add_row(*(Text(printable(cell)) for cell in cells))
+    if len(first) > SHOWN_ROWS or next(tables, None) is not None:
+        view.caption = f"The first {len(rows)} rows. Pass -o FILE for all."
+    Console().print(view)
+
+
+def _titled(table: Any, titles: dict[Any, str]) -> Any:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    ids = table["similar_item" if "similar_item" in table.column_names else "item"]
+    found = pc.index_in(ids, pa.array(list(titles), ids.type))
+    return table.append_column(
+        "title", pa.array(list(titles.values()), pa.large_string()).take(found)
+    )
+
+
+def _batches(ids: Any, k: int) -> Iterator[Any]:
+    step = max(1, BATCH_ROWS // k)
+    return (ids[start : start + step] for start in range(0, max(1, len(ids)), step))
+
+
+def _of_users(table: Any, users: Any) -> Any:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    return table.filter(pc.is_in(table["user"], pa.array(users, table["user"].type)))
+
+
+def recommend(
+    model_file: ModelFile,
+    filters: Filters,
+    out: Output,
+    lookup: Lookup,
+    spelling: Spelling,
+    k: Depth = 10,
+    user: Annotated[
+        list[str] | None, Option(metavar="ID", help="A training user. Repeatable.")
+    ] = None,
+    user_file: Annotated[str | None, Option(metavar="FILE", help="Of training users.")] = None,
+    history: History = None,
+    histories: Annotated[
+        str | None, Option(metavar="FILE", help="Of any users and their items.")
+    ] = None,
+    where: Annotated[str | None, Option(help="Keep only such rows of --histories.")] = None,
+    value: Annotated[str | None, column("--value-column", help="Of --histories.")] = None,
+    time: Annotated[str | None, column("--time-column", help="Of --histories.")] = None,
+    include_seen: Annotated[bool, ranking("--include-seen", help="Allow repeats.")] = False,
+    candidates: Annotated[str | None, ranking(metavar="FILE", help="Only these pairs.")] = None,
+    exclude: Annotated[str | None, ranking(metavar="FILE", help="Never these pairs.")] = None,
+    unknown_users: Annotated[Literal["raise", "popular"], ranking()] = "raise",
+) -> None:
+    """The best items for every training user, for some of them, or for any histories."""
+    if sum(map(bool, (user or user_file, history, histories))) > 1:
+        raise ValueError("give only one of --user, --history and --histories")
+    if where and not histories:
+        raise ValueError("--where filters the rows of --histories, which is not given")
+    files = (
+        user_file,
+        histories,
+        candidates,
+        exclude,
+        out.titles,
+        filters.allow_file,
+        filters.deny_file,
+        filters.boost,
+    )
+    refuse_overwriting(out.path, model_file, *files)
+    model = ease_native.EASE.load(model_file, mmap=True)
+    reader, k = Reader(model, lookup, spelling), min(k, len(model.items_))
+    options = {"k": k, "exclude_seen": not include_seen, **reader.filters(filters)}
+    pairs = {
+        name: reader.items.column(reader.table(path, "user", "item"), "item")
+        for name, path in (("candidates", candidates), ("exclude", exclude))
+        if path
+    }
+    users: Any
+    queries: Iterable[tuple[Any, dict[str, Any]]]
+    if history:
+        lists: dict[str, Any] = {name: [table["item"].to_pylist()] for name, table in pairs.items()}
+        top = model.recommend(histories=[reader.items.many(history, "items")], **options, **lists)
+        return show([top.to_arrow().drop_columns("user")], out, reader)
+    if histories:
+        import numpy as np
+
+        named = {
+            "user": lookup.user_column,
+            "item": lookup.item_column,
+            "value": value,
+            "time": time,
+        }
+        table = read_like(
+            model, histories, model.half_life is not None, where=where, **named, **spelling.given()
+        )
+        users = np.unique(table["user"].unique().to_numpy(zero_copy_only=False))
+        reader.users = Ids(users)
+        table = reader.items.column(table, "item")
+        names = [model.columns_[name] for name in table.column_names]
+        queries = (
+            (part, {"histories": _of_users(table, part).rename_columns(names)})
+            for part in _batches(users, k)
+        )
+    else:
+        if model.users_ is None:
+            raise ValueError("this model has no users; give --history or --histories")
+        listed = reader.listed("user", user, user_file)
+        users = model.users_ if listed is None else reader.users.named(listed, "user")
+        queries = (
+            (part, {"users": part, "unknown_users": unknown_users}) for part in _batches(users, k)
+        )
+    pairs = {name: reader.users.column(table, "user") for name, table in pairs.items()}
+    tables = (
+        model.recommend(
+            **query, **options, **{n: _of_users(t, part) for n, t in pairs.items()}
+        ).to_arrow()
+        for part, query in queries
+    )
+    show(tables, out, reader)
+
+
+def similar(
+    model_file: ModelFile,
+    filters: Filters,
+    out: Output,
+    lookup: Lookup,
+    spelling: Spelling,
+    items: Annotated[list[str] | None, Argument(help="By default, all.")] = None,
+    k: Depth = 10,
+) -> None:
+    """For each item, the others to which it gives the most weight."""
+    refuse_overwriting(
+        out.path, model_file, out.titles, filters.allow_file, filters.deny_file, filters.boost
+    )
+    model = ease_native.EASE.load(model_file, mmap=True)
+    reader, k = Reader(model, lookup, spelling), min(k, len(model.items_))
+    asked, options = (
+        reader.items.named(items, "item") if items else model.items_,
+        reader.filters(filters),
+    )
+    show(
+        (model.similar_items(part, k, **options).to_arrow() for part in _batches(asked, k)),
+        out,
+        reader,
+    )
+
+
+def explain(
+    model_file: ModelFile,
+    item: Annotated[str, Argument(help="The item whose score to explain.")],
+    out: Output,
+    lookup: Lookup,
+    spelling: Spelling,
+    user: Annotated[str | None, Option(metavar="ID", help="A training user.")] = None,
+    history: History = None,
+) -> None:
+    """Each history item's share of an item's score."""
+    import pyarrow as pa
+
+    if (user is None) == (history is None):
+        raise ValueError("give either --user or --history")
+    refuse_overwriting(out.path, model_file, out.titles)
+    model = ease_native.EASE.load(model_file, mmap=True)
+    reader = Reader(model, lookup, spelling)
+    own = (
+        reader.items.many(history, "items")
+        if history
+        else model.history(*reader.users.named([user], "user"))
+    )
+    shares = model.explain(own, *reader.items.named([item], "item"))
+    ids = pa.array(
+        list(shares),
+        pa.large_string() if reader.items.is_text else pa.from_numpy_dtype(model.items_.dtype),
+    )
+    show([pa.table({"item": ids, "share": pa.array(shares.values(), pa.float64())})], out, reader)
+
+
+def info(model_file: ModelFile) -> None:
+    """A model's size, parameters and form. It also verifies the file."""
+    model = ease_native.EASE.load(model_file)
+    facts = {
+        "users": "none" if model.users_ is None else f"{len(model.users_):,}",
+        "items": f"{len(model.items_):,}",
+        "interactions": f"{model.popularity_.sum():,.0f}",
+        "columns": ", ".join(role for role, name in model.columns_.items() if name is not None),
+        "weights": f"{model.form_}, {model.dtype_}",
+        "file": f"{model_file.stat().st_size:,} bytes",
+    }
+    for name, fact in chain(facts.items(), model.get_params().items()):
+        print(f"{name:<20}{fact}")

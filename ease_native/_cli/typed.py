@@ -1,0 +1,115 @@
+"""Matches ids as people type them, or as other files spell them, with a model's own."""
+
+import re
+import warnings
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import ease_native
+from ease_native._cli.groups import Filters, Lookup, Spelling
+
+_WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))(?:\.0+)?")
+
+
+class Ids:
+    def __init__(self, known: Any) -> None:
+        self.known = known
+        self.is_text = known is None or known.dtype == object
+
+    @cached_property
+    def _set(self) -> set[Any]:
+        return set(() if self.known is None else self.known.tolist())
+
+    def one(self, typed: Any) -> Any:
+        """The model's spelling if it has one. A text that cannot be a number stays a text."""
+        text = str(typed).strip()
+        whole = _WHOLE.fullmatch(text)
+        if not self.is_text:
+            return int(whole[1]) if whole else text
+        # 17850.0 is how exports write 17850, and '=x is how a CSV file of results writes =x.
+        others = [whole[1], f"{whole[1]}.0"] if whole else [re.sub(r"^'(?=[-=+@])", "", text)]
+        return next(
+            (spelling for spelling in (str(typed), text, *others) if spelling in self._set), text
+        )
+
+    def named(self, typed: Iterable[Any], what: str) -> list[Any]:
+        """Ids that are asked about by name. One that cannot be the model's is simply unknown."""
+        ids = list(map(self.one, typed))
+        for text in (i for i in ids if isinstance(i, str) and not self.is_text):
+            raise ValueError(f"the model does not know the {what} {text!r}: its ids are numbers")
+        return ids
+
+    def many(self, typed: Iterable[Any], what: str) -> list[Any]:
+        """Those that the model knows. The others are counted."""
+        ids = list(dict.fromkeys(map(self.one, typed)))
+        if unknown := [i for i in ids if i not in self._set]:
+            warnings.warn(
+                f"The model does not know {len(unknown):,} of the {len(ids):,} {what}, such as "
+                f"{unknown[0]!r}",
+                stacklevel=1,
+            )
+        return [i for i in ids if i in self._set]
+
+    def column(self, table: Any, name: str, strict: bool = False) -> Any:
+        """The table with that column's ids respelled. Unless `strict`, impossible ones go."""
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        distinct = pc.unique(table[name])
+        ids = list(map(self.one, distinct.to_pylist()))
+        kind = pa.large_string() if self.is_text else pa.from_numpy_dtype(self.known.dtype)
+        if not self.is_text:
+            for text in (i for i in ids if strict and isinstance(i, str)):
+                raise ValueError(f"the model's {name} ids are whole numbers, and {text!r} is not")
+            ids = [None if isinstance(i, str) else i for i in ids]
+        respelled = pa.array(ids, kind).take(pc.index_in(table[name], distinct))
+        table = table.set_column(table.column_names.index(name), name, respelled)
+        return table.filter(respelled.is_valid()) if respelled.null_count else table
+
+
+class Reader:
+    """Reads the files of a query."""
+
+    def __init__(self, model: Any, lookup: Lookup, spelling: Spelling) -> None:
+        self.users, self.items = Ids(model.users_), Ids(model.items_)
+        self._lookup, self._spelling = lookup, spelling
+
+    def table(self, path: str, *roles: str, **named: Any) -> Any:
+        columns = {role: getattr(self._lookup, f"{role}_column") for role in roles} | named
+        return ease_native.files.read_columns(path, columns, **self._spelling.given())
+
+    def listed(self, role: str, typed: list[str] | None, path: str | None) -> list[Any] | None:
+        """The ids that were typed and those in the file, in no model's spelling yet."""
+        if path is None:
+            return typed
+        return [*(typed or ()), *self.table(path, role)[role].to_pylist()]
+
+    def by_item(self, path: str, role: str, column: str | None = None) -> dict[Any, Any]:
+        """The first value of each item. Of two columns, the other one is the default."""
+        table = self.items.column(self.table(path, "item", **{role: column}), "item")
+        table = table.filter(table[role].is_valid())
+        return dict(
+            zip(table["item"].to_pylist()[::-1], table[role].to_pylist()[::-1], strict=True)
+        )
+
+    def filters(self, given: Filters) -> dict[str, Any]:
+        options: dict[str, Any] = {}
+        for name in ("allow", "deny"):
+            ids = self.listed("item", getattr(given, name), getattr(given, f"{name}_file"))
+            options[name] = None if ids is None else self.items.many(ids, f"items to {name}")
+        return options | {"boost": given.boost and self.by_item(given.boost, "boost")}
+
+
+def read_like(model: Any, files: Any, timed: bool, **options: Any) -> Any:
+    """Interactions with values if the model had them, and with times if they are needed."""
+    needs = {"value": model.columns_["value"] is not None, "time": timed}
+    for role, needed in needs.items():
+        if options.get(role) and not needed:
+            raise ValueError(f"the model takes no {role}s here")
+    if needs["value"] and not options.get("value"):
+        raise ValueError("the model was fitted with values, so name their column")
+    table = ease_native.read_interactions(files, **options | {"time": options.get("time") or timed})
+    if timed and "time" not in table.column_names:
+        raise ValueError("the model was fitted with times, so name their column")
+    return table

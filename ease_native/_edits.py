@@ -1,0 +1,150 @@
+"""Adds to a model's data, and takes from it, giving what a fresh read of the result would give."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ease_native import _dataset, _interactions, _tables, _times
+from ease_native._dataset import Dataset
+from ease_native._ids import Labels, as_list
+from ease_native._log import Log
+from ease_native._rows import Array, Rows
+from ease_native._tables import Columns
+
+
+def _undecayed(data: Dataset, action: str) -> tuple[Dataset, Rows, Labels]:
+    if data.users is None or data.histories is None:
+        raise ValueError(
+            f"{action} needs the training users, and this model has none: it came from a Gram "
+            "matrix or was saved with include_users=False"
+        )
+    rows = data.histories if data.recency is None or data.log is None else data.log.rows("the log")
+    return replace(data, histories=rows, recency=None), rows, data.users
+
+
+def _read_batch(data: Dataset, X: Any, given: Columns) -> Dataset:
+    """Like the model's own data: a matrix or a table, with or without values and times."""
+    if _tables.is_table(X) == data.numbered:
+        kind = "matrix" if data.numbered else "table"
+        raise TypeError(f"the model was fitted on a {kind}, so X must be a {kind} too")
+    if not data.numbered:
+        own = _interactions.as_named(X, data.columns)
+        given = Columns._make(a if a is not None else b for a, b in zip(given, own, strict=True))
+    had = {"value": data.columns.value is not None, "time": data.log is not None}
+    for role, has in (("value", given.value is not None), ("time", given.time is not None)):
+        if has != had[role]:
+            how = "with" if had[role] else "without"
+            raise ValueError(f"the model was fitted {how} {role}=, and so must its updates be")
+    batch = _dataset.read(X, given)
+    if data.log and batch.log and len(batch.log.users) and data.log.dated != batch.log.dated:
+        kind = "dates" if data.log.dated else "numbers"
+        raise TypeError(f"the times of X must be {kind}, as the model's were")
+    return batch
+
+
+def add(data: Dataset, X: Any, columns: Columns, item_features: Any) -> tuple[Dataset, Rows, Rows]:
+    """All the data; and the changed users' rows, before and after."""
+    data, old, old_users = _undecayed(data, "partial_fit")
+    batch = _read_batch(data, X, columns)
+    assert batch.users is not None
+    assert batch.histories is not None
+    shapes = [(len(part.users or ()), len(part.items)) for part in (batch, data)]
+    if data.numbered and (shapes[0][0] < shapes[1][0] or shapes[0][1] < shapes[1][1]):
+        raise ValueError(
+            f"X has shape {shapes[0]}, but the model has {shapes[1]}. Rows and columns are ids, so "
+            "new users go below an empty row for each of the present ones."
+        )
+    users, items = old_users.union(batch.users, "X"), data.items.union(batch.items, "X")
+    data, batch = data.on_items(items), batch.on_items(items)
+    assert data.histories is not None
+    assert batch.histories is not None
+    assert batch.users is not None
+    active = np.flatnonzero(np.diff(batch.histories.indptr)).astype(np.int32)
+    old_places, new_places = (users.find(own.ids, "X") for own in (old_users, batch.users))
+    sources = np.full(len(users), -1, np.int32)
+    sources[old_places] = np.arange(len(old_users))
+    before = data.histories.take(sources[new_places[active]])
+    after = _sum(
+        before, batch.histories.take(active), data.numbered or data.columns.value is not None
+    )
+    sources[new_places[active]] = old.n_rows + np.arange(len(active))
+    rows, log = Rows.stack([data.histories, after]).take(sources), data.log
+    if log and batch.log:
+        log = Log.joined(
+            [
+                log._replace(users=old_places[log.users]),
+                batch.log._replace(users=new_places[batch.log.users]),
+            ],
+            (len(users), len(items)),
+        )
+    popularity = data.popularity + after.column_counts() - before.column_counts()
+    retired = None if data.retired is None else data.retired[popularity[data.retired] == 0]
+    data = replace(
+        data, users=users, histories=rows, popularity=popularity, log=log, retired=retired
+    )
+    if item_features is not None:
+        data = _dataset.with_features(data, item_features)
+    return data, before, after
+
+
+def _sum(a: Rows, b: Rows, has_values: bool) -> Rows:
+    shape = a.n_rows, a.n_columns
+    logs = [
+        Log(r.entry_rows(), r.indices, shape, r.numbers() if has_values else None) for r in (a, b)
+    ]
+    return Log.joined(logs, shape).rows("X")
+
+
+def remove(data: Dataset, users: Any, items: Any, before: Any, missing_ok: bool) -> Dataset:
+    """A table's ids go with their last interaction. A matrix keeps its shape."""
+    if users is None and items is None and before is None:
+        raise TypeError("forget needs users=, items= or before=")
+    data, rows, all_users = _undecayed(data, "forget")
+    gone_users = _mask(all_users, users, "users", missing_ok)
+    gone_items = _mask(data.items, items, "items", missing_ok)
+    log = data.log or Log(
+        rows.entry_rows(), rows.indices, (rows.n_rows, rows.n_columns), rows.values
+    )
+    kept = ~gone_users[log.users] & ~gone_items[log.items]
+    if before is not None:
+        if log.times is None:
+            raise ValueError("before= needs the interactions' times, but the fit had no time=")
+        kept &= log.times >= _times.moment(before, log.dated, "before")
+    log, tags, labels, retired = log.where(kept), data.tags, data.items, None
+    if tags is not None:
+        tags = tags.where(~gone_items[tags.indices])
+        tags = tags.take(np.flatnonzero(np.diff(tags.indptr)).astype(np.int32))
+    if data.numbered:
+        retired = np.union1d(
+            np.flatnonzero(gone_items), [] if data.retired is None else data.retired
+        )
+        retired = retired.astype(np.int32)
+    else:
+        all_users, user_places = all_users.only(log.users)
+        labels, places = labels.only(
+            log.items if tags is None else np.append(log.items, tags.indices)
+        )
+        tags = tags and tags.renumbered(places, len(labels))
+        shape = len(all_users), len(labels)
+        log = log._replace(users=user_places[log.users], items=places[log.items], shape=shape)
+    rows = log.rows("the data")
+    return replace(
+        data,
+        items=labels,
+        users=all_users,
+        histories=rows,
+        popularity=rows.column_counts(),
+        log=data.log and log,
+        tags=tags,
+        retired=retired,
+    )
+
+
+def _mask(labels: Labels, ids: Any, name: str, missing_ok: bool) -> Array:
+    mask = np.zeros(len(labels) + 1, bool)
+    if ids is not None:
+        ids = as_list(ids, name)
+        remedy = "; to skip them, pass missing_ok=True"
+        mask[labels.find(ids, name) if missing_ok else labels.require(ids, name, remedy)] = True
+    return mask[:-1]

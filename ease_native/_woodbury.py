@@ -1,0 +1,89 @@
+"""Updates P for a few changed users, in a pass over it instead of a new inverse.
+
+With V their rows after and before the change, and S = diag(1, ..., -1, ...), G gains V'S V. By
+Woodbury's identity P then loses W' inverse(S + W V') W, where W = V P.
+"""
+
+import logging
+
+import numpy as np
+
+from ease_native import _gram, _lapack, _memory, _native, _precision, _solver, _threads
+from ease_native._dataset import Dataset
+from ease_native._dense import DenseWeights
+from ease_native._progress import Progress, spans, unreported
+from ease_native._rows import Array, Rows
+from ease_native._state import State
+from ease_native._variants import Problem
+
+logger = logging.getLogger("ease_native")
+
+# Beyond this many rows of V per row of the smaller side of X, a new inverse may be as fast.
+MAX_RANK = 1 / 8
+# With any of these, other users' terms change too, or P is not kept whole.
+UNSUITED = ("dropout", "half_life", "user_damping", "max_diagonal", "nonnegative")
+
+
+def update(
+    old: State, data: Dataset, problem: Problem, before: Rows, after: Rows
+) -> DenseWeights | None:
+    """The new weights; or None if a refit is needed, or cheaper. The features are the same."""
+    weights, settings, n = old.weights, problem.settings, len(data.items)
+    if (
+        not (isinstance(weights, DenseWeights) and weights.symmetric)
+        or any(getattr(settings, name) or old.parameters.get(name) for name in UNSUITED)
+        or any(
+            getattr(settings, name) != old.parameters.get(name, 1)
+            for name in ("regularization", "feature_weight")
+        )
+        # A pair that was returned in full would leave rounding where the weights should be 0.
+        or (after.find(before.entry_rows(), before.indices) < 0).any()
+    ):
+        return None
+    before = before.take(np.flatnonzero(np.diff(before.indptr)).astype(np.int32))
+    rank, dtype = after.n_rows + before.n_rows, weights.dtype
+    if (
+        rank > MAX_RANK * min(n, len(data.users or ()))
+        or _precision.first_type(problem).itemsize > dtype.itemsize
+        or (dtype.itemsize * n + 32 * rank) * n > _memory.available()
+    ):
+        return None
+    precision = _widened(weights, old.items.find(data.items.ids, "X"), problem)
+    signs = np.repeat([1.0, -1.0], [after.n_rows, before.n_rows])
+    try:
+        if rank:
+            _subtract(precision, Rows.stack([after, before]), signs, settings.n_threads)
+        updated = _solver.checked(problem, precision)
+    except (_precision.Inaccurate, np.linalg.LinAlgError) as error:
+        logger.info("The update has drifted, so the model is refitted: %s", error)
+        return None
+    logger.info("Updated %d items at rank %d", n, rank)
+    return updated
+
+
+def _widened(weights: DenseWeights, sources: Array, problem: Problem) -> Array:
+    """A whole copy of P with the new items, which have no source and so far no users."""
+    assert weights.diagonal is not None
+    n = len(sources)
+    precision = np.empty((n, n), weights.dtype)
+    n_threads = _threads.threads_for(n**2, problem.settings.n_threads)
+    for rows in spans(n, 4096):
+        _native.kernels.spread(weights.matrix, sources, precision, rows.start, rows.stop, n_threads)
+    np.fill_diagonal(precision, np.where(sources < 0, 1 / problem.ridge, weights.diagonal[sources]))
+    return precision
+
+
+def _subtract(precision: Array, rows: Rows, signs: Array, n_threads: int) -> None:
+    n = len(precision)
+    products = np.empty((rows.n_rows, n), precision.dtype)
+    DenseWeights(precision, symmetric=True).score(rows, products, n_threads, unreported)
+    small = rows.to_scipy() @ products.T.astype(np.float64) + np.diag(signs)
+    with _threads.blas_threads(n_threads), Progress("Updating", len(signs) * n**2) as progress:
+        values, vectors = np.linalg.eigh((small + small.T) / 2)
+        with np.errstate(all="ignore"):  # the check fails whatever is not finite
+            roots = ((vectors / np.sqrt(np.abs(values))).T @ products).astype(precision.dtype)
+        job = _gram.blas_job(progress.advance, n_threads)
+        for sign in (1, -1):
+            if len(part := roots[sign * values > 0]):
+                _lapack.add_gram(part, -sign, precision, job)
+    _gram.mirror(precision, _threads.after_blas(8 * n**2, n_threads))

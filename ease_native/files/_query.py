@@ -1,0 +1,102 @@
+"""The query that reads one source: the wanted columns, and what becomes of each row."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ease_native.files import _names, _where
+from ease_native.files._cells import Column
+from ease_native.files._sources import Source, literal
+
+KEPT, FILTERED, NO_ID, HEADER = range(4)
+IDS = ("user", "item")
+
+
+@dataclass(frozen=True)
+class Options:
+    where: str | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+    header: bool | None = None
+    decimal: str | None = None
+    date_order: str | None = None
+    sheet: str | Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(f"decimal= must be '.' or ',', not {self.decimal!r}")
+        if self.date_order not in (None, "dmy", "mdy"):
+            raise ValueError(f"date_order= must be dmy or mdy, not {self.date_order!r}")
+        if self.delimiter == "":
+            raise ValueError("delimiter= must not be empty")
+
+
+class Query(NamedTuple):
+    sql: str
+    about: str  # all that was decided
+    integers: set[str]  # the ids that the file types so
+    hopes: dict[str, bytes]  # ids that were taken as they are, and the bytes that they may hold
+
+
+def _columns(source: Source, wanted: Mapping[str, Any], notes: list[str]) -> dict[str, Column]:
+    """Without a header, two columns or MovieLens's layout come in the order of the roles."""
+    in_order = not any(source.names) and (len(source.names) <= 2 or source.delimiter == "::")
+    places: dict[str, int] = {}
+    for number, (role, name) in enumerate(wanted.items(), 1):
+        if name is None and in_order:
+            name = number
+        elif name is None and len(source.names) == 2 and role in ("title", "boost"):
+            name = 2 - places["item"]  # the other column
+        if (at := _names.find(source.names, role, name, source.label)) is not None:
+            places[role] = at
+    if places.get("user", -1) == places.get("item"):
+        raise ValueError(f"{source.label}: user= and item= name the same column")
+    return {role: Column(source, at, notes) for role, at in places.items()}
+
+
+def build(
+    database: Any, source: Source, wanted: Mapping[str, Any], options: Options, hopeful: bool
+) -> Query:
+    """A hopeful query skips the tidying of ids that seem plain, which doubles its rate."""
+    notes: list[str] = []
+    columns = _columns(source, wanted, notes)
+
+    def typed(column: Column, kind: str, required: bool = True) -> str:
+        if kind == "time":
+            return column.time(database, options.date_order, options.decimal, required)
+        if kind in ("number", "value", "boost"):
+            return column.number(options.decimal, required)
+        return column.text()
+
+    def mentioned(at: int, kind: str) -> str:
+        return typed(Column(source, at, notes), kind, required=False)
+
+    ids = {role: column for role, column in columns.items() if role in IDS}
+    tests = {}
+    if source.is_text and any(source.names):
+        same = (f"_{role} = {literal(source.names[column.at])}" for role, column in ids.items())
+        tests[HEADER] = " AND ".join(same)
+    tests[NO_ID] = " OR ".join(f"_{role} IS NULL" for role in ids)
+    if options.where:
+        condition = _where.translate(options.where, source.names, source.label, mentioned)
+        tests[FILTERED] = f"{condition} IS NOT TRUE"
+    status = " ".join(f"WHEN {test} THEN {code}" for code, test in tests.items())
+    hopes = {role: span for role, c in ids.items() if hopeful and (span := c.plain_bytes())}
+    tidied = {role: c.id() for role, c in ids.items()} | {
+        role: f"c{ids[role].at}" for role in hopes
+    }
+    tidy = ", ".join(f"{sql} AS _{role}" for role, sql in tidied.items())
+    # A row that is left out may hold anything.
+    values = {
+        role: f"_{role}" if role in ids else f"CASE WHEN status = {KEPT} THEN {typed(c, role)} END"
+        for role, c in columns.items()
+    }
+    selected = ", ".join(f'{sql} AS "{role}"' for role, sql in values.items())
+    chosen = ", ".join(f"{role} {column.name}" for role, column in columns.items())
+    return Query(
+        f"SELECT {selected}, status FROM (SELECT *, (CASE {status} ELSE {KEPT} END)::TINYINT AS "
+        f"status FROM (SELECT *, {tidy} FROM {source.sql}))",
+        "; ".join([source.about, chosen, *dict.fromkeys(notes)]),
+        {role for role, column in ids.items() if column.is_integer()},
+        hopes,
+    )

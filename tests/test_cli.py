@@ -1,0 +1,266 @@
+"""The command line, against the library."""
+
+import io
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from ease_native import EASE, evaluate
+from ease_native._cli import querying, run
+from ease_native.evaluation import split_time
+from tests.oracle import assert_weights, interactions
+
+IDS = {"user": "CustomerID", "item": "StockCode"}
+
+
+@pytest.fixture(scope="module")
+def orders():
+    rng, (users, items) = np.random.default_rng(0), interactions(80, 40, density=0.3).nonzero()
+    return pd.DataFrame(
+        {
+            "CustomerID": (17_800 + users).astype(str),
+            "StockCode": [f"{22_400 + i}" if i % 5 else f"851{i:02}A" for i in items],
+            "Quantity": rng.choice([-1, 1, 2, 6], len(users)),
+            "InvoiceDate": pd.Timestamp("2011-01-01")
+            + pd.to_timedelta(rng.integers(300, size=len(users)), "D"),
+        }
+    )
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsysbinary, orders):
+    """Runs a command in a folder with orders.csv and m.npz, and gives what it printed."""
+    monkeypatch.chdir(tmp_path)
+    orders.assign(CustomerID=orders["CustomerID"] + ".0").to_csv("orders.csv", index=False)
+    EASE(10).fit(orders, **IDS).save("m.npz")
+
+    def call(command, *more, status=0):
+        found = run([*command.split(), *more])
+        out, call.err = (text.decode() for text in capsysbinary.readouterr())
+        assert found == status, call.err
+        return out
+
+    return call
+
+
+def frame(text):
+    return pd.read_csv(io.StringIO(text), dtype={"user": str, "item": str, "similar_item": str})
+
+
+def same(text, top):
+    pd.testing.assert_frame_equal(frame(text), top.to_pandas(), check_dtype=False, atol=1e-6)
+
+
+def write(name, text):
+    with open(name, "w", encoding="utf-8") as file:
+        file.write(text)
+
+
+def test_fit(cli, orders):
+    assert not cli("fit orders.csv -o new.npz --user customerid --item 2 --where", "Quantity > 0")
+    assert "user 'CustomerID', item 'StockCode'" in cli.err
+    assert f"left out {(orders['Quantity'] < 0).sum()} of the {len(orders)} rows" in cli.err
+    assert_weights(
+        EASE.load("new.npz").weights(), EASE().fit(orders.query("Quantity > 0"), **IDS).weights()
+    )
+
+    write("tags.csv", "sku;brand\n22401;x\nNEW;x\n")
+    cli(
+        "fit orders.csv -o new.npz --value quantity --half-life 90 --dropout 0.5 --nonnegative "
+        "--features tags.csv --feature brand --no-users"
+    )
+    expected = EASE(half_life=90, dropout=0.5, nonnegative=True).fit(
+        orders,
+        **IDS,
+        value="Quantity",
+        time="InvoiceDate",
+        item_features={"22401": "x", "NEW": "x"},
+    )
+    assert_weights(EASE.load("new.npz").weights(), expected.weights())
+    facts = dict(line.split(None, 1) for line in cli("info new.npz").splitlines())
+    assert (facts["users"], facts["items"], facts["half_life"]) == (
+        "none",
+        str(orders["StockCode"].nunique() + 1),
+        "90.0",
+    )
+
+
+def test_fit_streams(cli, orders):
+    cli("fit orders.csv -o new.npz --stream --value Quantity --user-damping 0.5")
+    expected = EASE(user_damping=0.5).fit(orders, **IDS, value="Quantity")
+    assert_weights(EASE.load("new.npz").weights(), expected.weights())
+    top = expected.recommend(k=2)
+    same(cli("recommend new.npz -k 2 --histories orders.csv --value-column Quantity"), top)
+
+
+def test_recommend(cli, orders, monkeypatch):
+    model = EASE.load("m.npz")
+    monkeypatch.setattr(querying, "BATCH_ROWS", 50)
+    write("gone.csv", "StockCode\n22401\n85100A\nnever\n")
+    write("boost.csv", "sku,factor\n22402,3\n")
+    everyone = model.recommend(k=3, deny=["22401", "85100A", "22403"], boost={"22402": 3})
+    same(cli("recommend m.npz -k 3 --deny-file gone.csv --deny 22403 --boost boost.csv"), everyone)
+    assert "does not know 1 of the 4 items to deny, such as 'never'" in cli.err
+    cli("recommend m.npz -k 2 -o sent.csv")
+    sent = model.recommend(k=2).to_pandas()
+    same(cli("recommend m.npz --exclude sent.csv"), model.recommend(exclude=sent))
+    same(cli("recommend m.npz --histories orders.csv --candidates sent.csv"), model.recommend(k=2))
+    some = model.recommend(["17850", "0"], exclude_seen=False, unknown_users="popular")
+    same(
+        cli("recommend m.npz --user 17850.0 --user 0 --include-seen --unknown-users popular"), some
+    )
+    top = frame(cli("recommend m.npz --history 85100A --history 22401"))
+    assert (
+        top["item"].tolist() == model.recommend(histories=[["85100A", "22401"]]).items[0].tolist()
+    )
+    write("none.csv", "")
+    same(cli("recommend m.npz --deny-file none.csv"), model.recommend())
+    assert frame(cli("recommend m.npz --allow-file none.csv")).empty
+
+
+def test_typed_ids_find_the_models_own(cli):
+    for users in ([17850, 2], ["17850.0", "x"]):
+        EASE(1).fit(pd.DataFrame({"u": users, "i": [5, 6]}), user="u", item="i").save("m.npz")
+        assert frame(cli("recommend m.npz --user 17850 --deny 85A"))["item"].tolist() == ["6"]
+
+
+def test_similar_and_explain(cli):
+    model = EASE.load("m.npz")
+    same(cli("similar m.npz -k 2"), model.similar_items(k=2))
+    same(cli("similar m.npz 22401 --allow 22402"), model.similar_items(["22401"], allow=["22402"]))
+    write("titles.csv", "StockCode,Price,Description\n22401,1,Mug\n")
+    shares = frame(cli("explain m.npz 22402 --history 22401 --history 85100A --titles titles.csv"))
+    assert dict(shares[["item", "share"]].values) == pytest.approx(
+        model.explain(["22401", "85100A"], "22402")
+    )
+    assert shares.dropna()[["item", "title"]].values.tolist() == [["22401", "Mug"]]
+    top = model.recommend(["17850"], k=1)
+    total = frame(cli(f"explain m.npz {top.items[0, 0]} --user 17850"))["share"].sum()
+    assert total == pytest.approx(top.scores[0, 0], rel=1e-5)
+
+
+def test_evaluate_and_tune(cli, orders):
+    train, test, _ = split_time(orders, "2011-09-01", 30, **IDS, time="InvoiceDate")
+    expected = evaluate(model := EASE(10).fit(train, **IDS, time="InvoiceDate"), test, k=5)
+    model.save("m.npz")
+    test.to_csv("test.csv")
+    for command in (
+        "orders.csv --regularization 10 --cutoff 2011-09-01 --horizon 30",
+        "test.csv --model m.npz",
+    ):
+        pd.testing.assert_frame_equal(
+            frame(cli(f"evaluate -k 5 {command}")), pd.DataFrame(expected.records())
+        )
+        assert "Cold users" in cli.err
+    assert set(frame(cli("evaluate orders.csv --split users"))["ranker"]) == {"model", "popular"}
+    trials = frame(cli("tune orders.csv -o best.npz --metric recall@5"))
+    assert "Split by time" in cli.err
+    assert (
+        EASE.load("best.npz").regularization == trials["regularization"][trials["score"].idxmax()]
+    )
+
+
+def test_update_and_forget(cli, orders):
+    columns = {**IDS, "time": "InvoiceDate"}
+    orders[:500].to_parquet("old.parquet")
+    orders[500:].to_csv("new.csv", sep=";")
+    cli("fit old.parquet -o m.npz --time InvoiceDate")
+    cli("update m.npz new.csv")
+    assert_weights(EASE.load("m.npz").weights(), EASE().fit(orders, **columns).weights())
+    write("users.txt", "17800\n99\n")
+    cli("forget m.npz --user-file users.txt", status=1)
+    assert "does not know '99'; to skip them, pass --missing-ok" in cli.err
+    cli(
+        "forget m.npz --user-file users.txt --user 17850 --item 22401 "
+        "--before 2011-02-01 --missing-ok"
+    )
+    rest = orders.query(
+        "CustomerID not in ('17850', '17800') and StockCode != '22401' "
+        "and InvoiceDate >= '2011-02-01'"
+    )
+    assert_weights(EASE.load("m.npz").weights(), EASE().fit(rest, **columns).weights())
+
+
+def test_text_stays_text(cli, monkeypatch):
+    items = ["=1+1", "@x", "-5", "[red]a[/]", "\x1b[2Jb", 'q"\nq']
+    EASE(1).fit(pd.DataFrame({"u": ["+u"] * 6, "i": items}), user="u", item="i").save("m.npz")
+    cli("recommend m.npz --include-seen -o top.csv")
+    assert "8 cells that a spreadsheet would run" in cli.err
+    assert set(pd.read_csv("top.csv")["item"]) == {"'=1+1", "'@x", *items[2:]}
+    assert frame(cli("recommend m.npz --include-seen --exclude top.csv")).empty
+    cli("recommend m.npz --include-seen -o top.parquet")
+    assert set(pd.read_parquet("top.parquet")["item"]) == set(items)
+    lines = cli("recommend m.npz --include-seen --format jsonl").splitlines()
+    assert {json.loads(line)["item"] for line in lines} == set(items)
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    shown = cli("recommend m.npz --include-seen")
+    assert "[red]a[/]" in shown
+    assert r"\x1b[2Jb" in shown
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("fit nothing.csv -o x.npz", "there is no file nothing.csv"),
+        ("fit orders.csv -o orders.csv", "would replace an input"),
+        ("fit orders.csv -o no/x.npz", "a folder that exists"),
+        (
+            "fit orders.csv -o x.npz --user who",
+            "no column 'who'; give its name or number as --user.",
+        ),
+        ("fit orders.csv -o x.npz --regularization 0", "regularization must be"),
+        ("fit orders.csv -o x.npz --encoding klingon", "no encoding 'klingon'"),
+        ("fit orders.csv -o x.npz --where Quantity>9", "no interactions"),
+        ("fit m.npz -o x.npz", "--encoding"),
+        ("fit orders.csv", "Missing option"),
+        ("recommend m.npz -k 0", "-k"),
+        ("recommend orders.csv", "not an intact ease-native model"),
+        ("recommend m.npz -o x.xlsx", "must be csv, tsv, parquet, jsonl"),
+        ("recommend m.npz --user 17850 --user 1 -o x.csv", "does not know '1'"),
+        ("similar m.npz nothing", "does not know 'nothing'"),
+        ("explain m.npz 22401", "either --user or --history"),
+        ("forget m.npz", "forget needs --user, --item or --before"),
+        ("forget m.npz --before 2011-01-01", "the fit had no --time"),
+        ("frobnicate", "No such command"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_leaves_no_file(
+    cli, tmp_path, monkeypatch, capsysbinary, command, message
+):
+    monkeypatch.setattr(querying, "BATCH_ROWS", 1)  # so that some rows have been written
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    assert run(command.split()) in (1, 2)
+    out, err = capsysbinary.readouterr()
+    assert not out
+    assert err.decode().splitlines()[-1].startswith("Error: ")
+    assert message in err.decode().splitlines()[-1]
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_help_loads_no_numerical_library(python):
+    done = python(
+        """
+        import sys
+        from ease_native._cli import run
+        assert run(["--help"]) == run(["fit", "--help"]) == 0
+        assert not {"numpy", "scipy", "duckdb", "pyarrow"} & set(sys.modules)
+        """
+    )
+    assert not done.returncode, done.stderr
+    assert "--where" in done.stdout
+
+
+def test_pipes(cli, tmp_path, orders):
+    command = [sys.executable, "-m", "ease_native"]
+    subprocess.run(
+        [*command, "fit", "-", "-o", "x.npz"], input=orders.to_csv().encode(), check=True
+    )
+    assert len(EASE.load("x.npz").users_) == orders["CustomerID"].nunique()
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([*command, "recommend", "x.npz", "-k", "40"], **pipes) as process:
+        process.stdout.close()
+        assert not process.stderr.read()

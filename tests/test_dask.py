@@ -1,0 +1,150 @@
+"""On a real cluster of worker processes, which take too long to start for the quick tests."""
+
+import os
+import time
+from contextlib import suppress
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from ease_native import EASE
+from tests.oracle import assert_weights, interactions
+from tests.test_docs import ROOT, run_examples
+
+pytestmark = [pytest.mark.dask, pytest.mark.filterwarnings("ignore::ResourceWarning")]
+
+IDS = {"user": "who", "item": "what"}
+REAL = {}
+
+
+@pytest.fixture(scope="module")
+def rows():
+    """In no order, and with repeats."""
+    rng = np.random.default_rng(0)
+    pairs = np.argwhere(interactions(900, 120).toarray())
+    users, items = rng.permutation(np.repeat(pairs, rng.integers(1, 3, len(pairs)), axis=0)).T
+    return pd.DataFrame(
+        {"who": users, "what": [f"i{i}" for i in items], "n": rng.integers(1, 4, len(users))}
+    )
+
+
+@pytest.fixture
+def adapter():
+    from ease_native.adapters import dask
+
+    return dask
+
+
+def cut(rows, n=9):
+    import dask.dataframe as dd
+
+    return dd.from_pandas(rows, npartitions=n)
+
+
+def assert_same_tables(lazy, top):
+    found = lazy.compute().sort_values(["user", "rank"], ignore_index=True)
+    assert found.dtypes.map(str).tolist() == lazy.dtypes.map(str).tolist()
+    pd.testing.assert_frame_equal(found, top.to_pandas(), check_dtype=False, atol=1e-5)
+
+
+def test_without_a_cluster_one_starts_on_loopback(python):
+    done = python(
+        """
+        import dask.dataframe as dd, pandas as pd, psutil
+        from ease_native import EASE
+        from ease_native.adapters import dask
+
+        def listening(rows):
+            addresses = {c.laddr.ip for c in psutil.Process().net_connections() if c.status == "LISTEN"}
+            assert addresses <= {"127.0.0.1"}, addresses
+            return rows
+
+        rows = dd.from_pandas(pd.DataFrame({"u": [1, 1, 2], "i": [5, 6, 5]}), npartitions=2)
+        rows = rows.map_partitions(listening, meta=rows)
+        model = dask.fit(EASE(1), rows, user="u", item="i")
+        print(dask.recommend(model, rows).compute()["item"].tolist())
+        """
+    )
+    assert done.stdout.strip() == "[6]", done.stderr
+
+
+def fatal(step, flag, home, *arguments):
+    """Does the step. The first worker to finish it is killed before it can say so."""
+    from ease_native.adapters import dask
+
+    if os.getpid() == home:
+        return REAL[step](*arguments)
+    result = getattr(dask, step)(*arguments)
+    with suppress(FileExistsError):
+        flag.touch(exist_ok=False)
+        time.sleep(0.2)
+        os.kill(os.getpid(), 9)
+    return result
+
+
+class TestOnProcesses:
+    @pytest.fixture(scope="class")
+    @classmethod
+    def client(cls):
+        from distributed import Client
+
+        options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+        with Client(n_workers=3, threads_per_worker=1, **options) as client:
+            yield client
+
+    @pytest.mark.parametrize(
+        "columns", [IDS, {**IDS, "value": "n"}, {"user": "what", "item": "who"}]
+    )
+    def test_it_equals_one_machine(self, client, adapter, rows, columns):
+        parameters = {"regularization": 20, "user_damping": 0.3, "dropout": 0.2}
+        model = adapter.fit(EASE(**parameters), cut(rows), **columns)
+        single = EASE(**parameters).fit(rows, **columns)
+        assert model.items_.tolist() == single.items_.tolist()
+        assert model.popularity_.tolist() == single.popularity_.tolist()
+        assert_weights(model.weights(), single.weights())
+        options = {"k": 3, "deny": single.items_[:2]}
+        assert_same_tables(
+            adapter.recommend(single, cut(rows), **options), single.recommend(**options)
+        )
+        assert_same_tables(
+            adapter.recommend(single, cut(rows[[columns["user"]]])), single.recommend()
+        )
+
+    def test_missing_ids_and_empty_partitions(self, client, adapter, rows):
+        few = rows[:12].assign(who=lambda t: t["who"].where(t.index > 1) % 2)
+        with pytest.warns(UserWarning, match="2 rows of ddf have no 'who' or no 'what'"):
+            model = adapter.fit(EASE(1), cut(few), **IDS)
+        single = EASE(1).fit(few.dropna(), **IDS)
+        assert_weights(model.weights(), single.weights())
+        assert_same_tables(adapter.recommend(single, cut(few)), single.recommend())
+        with pytest.raises(ValueError, match="needs a column named 'sku'"):
+            adapter.fit(EASE(), cut(few), user="who", item="sku")
+
+    def test_the_weights_reach_each_worker_once(self, client, adapter, rows):
+        model = EASE().fit(rows, **IDS)
+        lazy = adapter.recommend(model, cut(rows, 30))
+        assert len(lazy.compute()) > 0
+        logs = client.run(lambda dask_worker: list(dask_worker.transfer_incoming_log))
+        received = [
+            [key for entry in log for key in entry["keys"] if str(key).startswith("ease-native")]
+            for log in logs.values()
+        ]
+        assert any(received)
+        assert all(len(keys) == len(set(keys)) for keys in received)
+
+    @pytest.mark.parametrize("step", ["_compact", "_accumulate", "_merged", "_rank"])
+    def test_a_worker_is_killed_halfway(self, client, adapter, rows, step, tmp_path, monkeypatch):
+        monkeypatch.setitem(REAL, step, getattr(adapter, step))
+        monkeypatch.setattr(
+            adapter, step, partial(fatal, step, flag := tmp_path / "killed", os.getpid())
+        )
+        client.wait_for_workers(3, timeout=60)
+        single = EASE(20).fit(rows, **IDS)
+        assert_weights(adapter.fit(EASE(20), cut(rows), **IDS).weights(), single.weights())
+        assert_same_tables(adapter.recommend(single, cut(rows)), single.recommend())
+        assert flag.exists()
+
+    def test_the_manual(self, client, tmp_path, monkeypatch):
+        run_examples(ROOT / "docs" / "dask.md", tmp_path, monkeypatch)
