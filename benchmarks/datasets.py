@@ -87,6 +87,8 @@ DATASETS: dict[str, Callable[[], sparse.csr_matrix]] = {
     "tiny": lambda: generate(500, 300, 10_000),
     "small": lambda: generate(6_000, 3_000, 1_000_000),
     "ml20m": lambda: generate(136_677, 20_108, 10_000_000),
+    "netflix": lambda: generate(463_435, 17_769, 57_000_000),
+    "million-song": lambda: generate(571_355, 41_140, 34_000_000),
     "wide": lambda: generate(10_000, 1_000_000, 5_000_000),
     "baskets": lambda: _complete_journey("basket_id"),
     "households": lambda: _complete_journey("household_id"),

@@ -1,9 +1,13 @@
 """What a benchmark records about the machine and about its own process."""
 
+import multiprocessing
 import os
 import platform
 import resource
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import Any
 
 
 def n_cores() -> int:
@@ -37,6 +41,12 @@ def blas() -> list[str]:
         for pool in threadpool_info()
         if pool["user_api"] == "blas"
     )
+
+
+def alone(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call it in a new process, so that its peak memory is its own."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def summary() -> str:

@@ -1,5 +1,6 @@
 """Timings of ease-native alone, on a catalogue of 3,000 items: ``pytest benchmarks``."""
 
+import copy
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -104,6 +105,19 @@ def test_similar_items(benchmark: BenchmarkFixture, model: EASE) -> None:
     similar = benchmark(model.similar_items, items.tolist(), k=K)
     assert similar.items.shape == (100, K)
     assert (similar.items != items[:, None]).all()
+
+
+def test_evaluate(benchmark: BenchmarkFixture, X: sparse.csr_matrix) -> None:
+    train, test, _ = ease_native.evaluation.split(X)
+    result = benchmark(ease_native.evaluate, EASE().fit(train), test)
+    assert result.differences["popular"]["ndcg@100"] > 0
+
+
+def test_partial_fit(benchmark: BenchmarkFixture, X: sparse.csr_matrix, everyone: Any) -> None:
+    old, new = EASE().fit(X[:-20]), sparse.vstack([X[:-20] * 0, X[-20:]], "csr")
+    new.eliminate_zeros()
+    updated = benchmark(lambda: copy.copy(old).partial_fit(new))
+    assert_same_scores(updated.recommend(k=K).scores, everyone.scores)
 
 
 def test_save(benchmark: BenchmarkFixture, model: EASE, tmp_path: Path) -> None:

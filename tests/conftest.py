@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 import textwrap
@@ -15,6 +16,7 @@ from ease_native import EASE, _cpu, _gram, _native, _ranking, _reduction, _threa
 pytest.register_assert_rewrite("tests.oracle")
 from tests.oracle import T  # noqa: E402
 
+os.environ["MPLBACKEND"] = "Agg"
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -3,7 +3,7 @@
 import os
 import time
 from contextlib import suppress
-from functools import partial
+from functools import partial, wraps
 
 import numpy as np
 import pandas as pd
@@ -57,8 +57,8 @@ def test_without_a_cluster_one_starts_on_loopback(python):
         from ease_native.adapters import dask
 
         def listening(rows):
-            addresses = {c.laddr.ip for c in psutil.Process().net_connections() if c.status == "LISTEN"}
-            assert addresses <= {"127.0.0.1"}, addresses
+            sockets = psutil.Process().net_connections()
+            assert {s.laddr.ip for s in sockets if s.status == "LISTEN"} == {"127.0.0.1"}, sockets
             return rows
 
         rows = dd.from_pandas(pd.DataFrame({"u": [1, 1, 2], "i": [5, 6, 5]}), npartitions=2)
@@ -68,6 +68,26 @@ def test_without_a_cluster_one_starts_on_loopback(python):
         """
     )
     assert done.stdout.strip() == "[6]", done.stderr
+
+
+def noted(result, path):
+    with open(path, "a") as file:
+        print(os.getpid(), file=file)
+    return result
+
+
+def watch(folder):
+    """In a worker: note each model that is unpickled and each matrix that is summed."""
+    from ease_native._state import State
+    from ease_native.adapters import dask
+
+    for owner, name in ((State, "from_arrays"), (dask, "_accumulate")):
+        real = getattr(owner, name)
+        setattr(
+            owner,
+            name,
+            wraps(real)(lambda *a, real=real, name=name: noted(real(*a), folder / name)),
+        )
 
 
 def fatal(step, flag, home, *arguments):
@@ -122,17 +142,17 @@ class TestOnProcesses:
         with pytest.raises(ValueError, match="needs a column named 'sku'"):
             adapter.fit(EASE(), cut(few), user="who", item="sku")
 
-    def test_the_weights_reach_each_worker_once(self, client, adapter, rows):
-        model = EASE().fit(rows, **IDS)
-        lazy = adapter.recommend(model, cut(rows, 30))
-        assert len(lazy.compute()) > 0
-        logs = client.run(lambda dask_worker: list(dask_worker.transfer_incoming_log))
-        received = [
-            [key for entry in log for key in entry["keys"] if str(key).startswith("ease-native")]
-            for log in logs.values()
-        ]
-        assert any(received)
-        assert all(len(keys) == len(set(keys)) for keys in received)
+    def test_each_worker_gets_the_weights_once_and_sums_one_matrix(
+        self, client, adapter, rows, tmp_path
+    ):
+        client.run(watch, tmp_path)
+        ddf = cut(rows, 30).map_partitions(noted, tmp_path / "reads", meta=rows[:0])
+        model = adapter.fit(EASE(), ddf, **IDS)
+        assert len((tmp_path / "reads").read_text().split()) == 30
+        assert len((tmp_path / "_accumulate").read_text().split()) == 3
+        assert len(adapter.recommend(model, cut(rows, 30)).compute()) > 0
+        workers = (tmp_path / "from_arrays").read_text().split()
+        assert 1 < len(workers) == len(set(workers))
 
     @pytest.mark.parametrize("step", ["_compact", "_accumulate", "_merged", "_rank"])
     def test_a_worker_is_killed_halfway(self, client, adapter, rows, step, tmp_path, monkeypatch):

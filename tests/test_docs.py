@@ -3,11 +3,14 @@
 import doctest
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+from ease_native._cli import run
 
 ROOT = Path(__file__).parent.parent
 PAGES = [
@@ -30,6 +33,27 @@ def run_examples(page, tmp_path, monkeypatch):
     result = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(test)
     assert result.attempted
     assert not result.failed
+
+
+def test_the_commands_in_the_manual(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    items = ["85123A", "22423", "007", "POST", "21730"]
+    rows = [
+        f"{17850 + n % 11}.0,{items[n * n // 7 % 5]},Mug,{n % 9},2011-{1 + n % 12:02}-{1 + n % 28:02}"
+        for n in range(200)
+    ]
+    for name in ("orders.csv", "today.csv"):
+        Path(name).write_text(
+            "\n".join(["CustomerID,StockCode,Description,Quantity,InvoiceDate", *rows])
+        )
+    Path("out_of_stock.csv").write_text("POST\n")
+    pages = (ROOT / "README.md", ROOT / "docs" / "command-line.md")
+    commands = [
+        c for page in pages for c in re.findall("^ease-native (.*)", page.read_text("utf-8"), re.M)
+    ]
+    assert len(commands) > 10
+    for command in commands:
+        assert run(shlex.split(command, comments=True)) == 0, command
 
 
 def test_demo():

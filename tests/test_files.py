@@ -87,6 +87,9 @@ VARIANTS = {
     "dots": dates("%d.%m.%Y %H:%M:%S"),
     "month names": dates("%B %d, %Y %H:%M"),
     "ISO with a zone": dates("%Y-%m-%dT%H:%M:%SZ"),
+    "spreadsheet serials": text(
+        time=lambda t: str((pd.Timestamp(t) - pd.Timestamp("1899-12-30")) / pd.Timedelta(days=1))
+    ),
     "Unix seconds": text(time=lambda t: str(int(pd.Timestamp(t).timestamp()))),
 }
 
@@ -174,6 +177,13 @@ def test_late_surprises_are_kept_or_named(read):
         with pytest.raises(ValueError, match=message.replace("+", r"\+")):
             read(f"{start}{row}\n5,5,5\n", value="n")
     assert read(f'{start}1,2,"1,234"\n', value="n", decimal=",")[-1]["value"] == 1.234
+
+
+def test_a_point_may_group_thousands_unless_commas_separate_the_cells(read):
+    assert read("user,item,n\n1,2,1.200\n", value="n")[0]["value"] == 1.2
+    for delimiter in ";\t":
+        with pytest.raises(ValueError, match="has two readings"):
+            read("user,item,n\n1,2,1.200\n".replace(",", delimiter), value="n")
 
 
 def test_rows_that_are_left_out_are_counted(read, caplog):
@@ -296,7 +306,9 @@ def test_workbooks(tmp_path):
         with xlsxwriter.Workbook(
             path := tmp_path / "o.xlsx", {"default_date_format": "d/m/yy"}
         ) as book:
-            book.add_worksheet("Notes").write_row(0, 0, ["Read", "me"])
+            book.add_worksheet("Notes").write_column(0, 0, ["Read", "me"])
+            book.add_worksheet("Totals").write_row(0, 0, [1, 2])
+            book.get_worksheet_by_name("Totals").write_row(1, 0, [3, 4])
             for name in sheets:
                 sheet = book.add_worksheet(name)
                 sheet.write(1, 1, "Orders")

@@ -1,6 +1,5 @@
 """The search, and the charts."""
 
-import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,8 +9,6 @@ from matplotlib import pyplot
 from ease_native import EASE, PrecisionError, _gram, _lapack, _solver, evaluate, plot, tune
 from ease_native.evaluation import _search, split, split_users
 from tests.oracle import T, assert_weights, family
-
-matplotlib.use("Agg")
 
 
 def tastes(n_users=600, n_items=80, seed=0):

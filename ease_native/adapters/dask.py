@@ -7,8 +7,7 @@ listens on loopback only.
 import copy
 import uuid
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from typing import Any
 
 import dask
@@ -35,6 +34,7 @@ def _local() -> Any:
     return Client(
         processes=False,
         n_workers=1,
+        protocol="tcp://",
         host="127.0.0.1",
         dashboard_address=loopback,
         worker_dashboard_address=loopback,
@@ -42,8 +42,7 @@ def _local() -> Any:
     )
 
 
-def _by_user(ddf: Any, columns: dict[str, Any]) -> Any:
-    """Only these columns, with each user's rows in one partition."""
+def _select(ddf: Any, columns: dict[str, Any]) -> Any:
     if not isinstance(ddf, dd.DataFrame):
         raise TypeError(f"ddf must be a Dask DataFrame, not {type(ddf).__name__}")
     for role, name in columns.items():
@@ -51,13 +50,20 @@ def _by_user(ddf: Any, columns: dict[str, Any]) -> Any:
             raise ValueError(
                 f"ddf needs a column named {name!r}, for the {role}s, but has {list(ddf.columns)}"
             )
-    ids = [columns[role] for role in ("user", "item") if role in columns]
-    rows = ddf[list(dict.fromkeys(columns.values()))].dropna(subset=ids)
-    return rows.shuffle(columns["user"], ignore_index=True)
+    return ddf[list(dict.fromkeys(columns.values()))]
+
+
+def _by_user(rows: Any, user: Any) -> Any:
+    """Each user's rows in one partition. Guests would all land in the same one."""
+    return rows.dropna(subset=[user]).shuffle(user, ignore_index=True)
+
+
+def _count_missing(partition: Any, ids: list[Any]) -> int:
+    return int(partition[ids].isna().any(axis=1).sum())
 
 
 def _compact(partition: Any, ids: list[Any]) -> Any:
-    return partition.astype(dict.fromkeys(ids, "category"))
+    return partition.dropna(subset=ids).astype(dict.fromkeys(ids, "category"))
 
 
 def _accumulate(partitions: list[Any], columns: dict[str, Any], damping: float) -> GramAccumulator:
@@ -81,11 +87,13 @@ def fit(model: EASE, ddf: Any, *, user: Any, item: Any, value: Any = None) -> EA
         raise ValueError("half_life is not supported here; put the decayed values in a column")
     EASE(**model.get_params()).fit([[1]])  # refuse bad parameters before the long part
     columns = {"user": user, "item": item} | ({} if value is None else {"value": value})
-    partitions = _by_user(ddf, columns).to_delayed()
+    rows, ids = _select(ddf, columns), [user, item]
+    read = rows.to_delayed()  # so that the count and the shuffle share one reading
+    shuffled = _by_user(dd.from_delayed(read, rows._meta, verify_meta=False), user)
+    compact = [dask.delayed(_compact)(part, ids) for part in shuffled.to_delayed()]
+    missing = dask.delayed(sum)([dask.delayed(_count_missing)(part, ids) for part in read])
     with nullcontext(current) if (current := _current()) else _local() as client:
-        compact = [dask.delayed(_compact)(partition, [user, item]) for partition in partitions]
-        missing = ddf[[user, item]].isna().any(axis=1).sum()
-        *parts, missing = client.compute([*compact, missing.to_delayed()[0]])
+        *parts, missing = client.compute([*compact, missing])
         workers = list(client.nthreads())[: len(parts)] or [None]
         sums = [
             client.submit(
@@ -112,19 +120,16 @@ def _held(model: EASE) -> EASE:
     return model
 
 
-def _rank(partition: Any, model: EASE, columns: dict[str, Any], options: dict[str, Any]) -> Any:
-    # A worker runs a task on each of its threads.
-    model = copy.copy(model).set_params(n_threads=1)
-    if "item" not in columns:
-        return model.recommend(partition[columns["user"]].unique(), **options).to_pandas()
-    named = {name: model.columns_[role] for role, name in columns.items()}
-    return model.recommend(histories=partition.rename(columns=named), **options).to_pandas()
-
-
-@contextmanager
-def _large_graphs() -> Iterator[None]:
-    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
-        yield
+def _rank(
+    partition: Any, model: EASE, columns: dict[str, Any], options: dict[str, Any], texts: list[str]
+) -> Any:
+    model = copy.copy(model).set_params(n_threads=1)  # a worker runs a task on each of its threads
+    if "item" in columns:
+        named = {name: model.columns_[role] for role, name in columns.items()}
+        top = model.recommend(histories=partition.rename(columns=named), **options)
+    else:
+        top = model.recommend(partition[columns["user"]].unique(), **options)
+    return top.to_pandas().astype(dict.fromkeys(texts, "string"))  # even if it is empty
 
 
 def recommend(model: EASE, ddf: Any, *, user: Any = None, item: Any = None, **options: Any) -> Any:
@@ -148,16 +153,17 @@ def recommend(model: EASE, ddf: Any, *, user: Any = None, item: Any = None, **op
     columns = {role: name for role, name in named.items() if name is not None}
     if item is None and list(getattr(ddf, "columns", ())) == [columns["user"]]:
         columns = {"user": columns["user"]}
-    rows = _by_user(ddf, columns)
-    meta = _rank(rows._meta, model, columns, options)  # which also checks the options
-    is_text = (
-        not hasattr(ddf[columns["user"]].dtype, "categories")
-        and ddf[columns["user"]].dtype.kind in "OU"
-    )
-    meta = meta.astype({"user": "string"}) if is_text else meta
+    rows = _by_user(_select(ddf, columns), columns["user"])
+    users = rows._meta[columns["user"]].dtype
+    kinds = {
+        "user": getattr(users, "categories", rows._meta[columns["user"]]).dtype,
+        "item": model.items_.dtype,
+    }
+    texts = [role for role, dtype in kinds.items() if dtype.kind in "OU"]
+    meta = _rank(rows._meta, model, columns, options, texts)  # which also checks the options
     if _current() is None:
         _started.append(_local())
     # Unlike scattered data, a task's result can be made again if the workers that hold it die.
-    with _large_graphs():
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
         held = default_client().submit(_held, model, key=f"ease-native-{uuid.uuid4().hex}")
-    return rows.map_partitions(_rank, dask.delayed(held), columns, options, meta=meta)
+    return rows.map_partitions(_rank, dask.delayed(held), columns, options, texts, meta=meta)

@@ -120,8 +120,8 @@ class Column:
         by_point = f"TRY_CAST(replace({bare}, ',', '') AS DOUBLE)"
         by_comma = f"TRY_CAST(replace(replace({bare}, '.', ''), ',', '.') AS DOUBLE)"
         either = {".": by_point, ",": by_comma}.get(decimal or "", doubt)
-        # Beside semicolons a point may group thousands. Elsewhere it does so only beside commas.
-        sure = decimal == "." or (decimal is None and self.source.delimiter != ";")
+        # Whoever groups thousands with points does not separate cells with commas.
+        sure = decimal == "." or (decimal is None and self.source.delimiter == ",")
         quick = f"TRY_CAST({raw} AS DOUBLE)"
         quick = quick if sure else f"CASE WHEN NOT contains({raw}, '.') THEN {quick} END"
         slow = (
@@ -157,6 +157,9 @@ class Column:
                 if digits <= {most - 1, most}:
                     self.notes.append(f"{self.name} counts {unit} since 1970")
                     return f"make_timestamp(({number} * {factor})::BIGINT)"
+            if all(20_000 <= int(re.split("[.,]", cell)[0]) < 60_000 for cell in sample):
+                self.notes.append(f"{self.name} counts days as spreadsheets do")
+                return f"make_timestamp((({number} - 25569) * 86400)::BIGINT * 1000000)"
             return number
         days = _DAYS
         if order := date_order or self._date_order(database, sample):

@@ -1,6 +1,7 @@
 """Runs the files' queries in DuckDB, and counts the rows before any is left out."""
 
 import csv
+import json
 import logging
 import lzma
 import os
@@ -41,6 +42,7 @@ def explained(label: str) -> Iterator[None]:
     except (
         duckdb.Error,
         csv.Error,
+        json.JSONDecodeError,
         EOFError,
         lzma.LZMAError,
         zipfile.BadZipFile,
@@ -194,7 +196,7 @@ class Reader:
         return query
 
     def _frequent(self, query: str, min_items: int, min_users: int) -> str:
-        """Leaving out a user can leave an item short, and so on. Numbers make those rounds quick."""
+        """Leaving out a user can leave an item short, and so on. Numbers make that quick."""
         for role in IDS:
             distinct = f'SELECT DISTINCT "{role}" AS id FROM ({query})'
             self._ask(

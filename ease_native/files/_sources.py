@@ -239,9 +239,13 @@ class Opener:
                 except ValueError as error:
                     errors.append(error)
         except fastexcel.FastExcelError as error:
-            raise ValueError(f"{path} cannot be read as a workbook: {error}") from error
+            raise ValueError(
+                f"{path} cannot be read as a workbook: {str(error).splitlines()[0]}"
+            ) from error
         if errors and (self.sheets or not fitting):
             raise errors[0]
+        if not self.sheets:
+            fitting = [source for source in fitting if any(source.names)] or fitting
         if len(fitting) > 1 and not self.sheets:
             raise ValueError(f"{path} has several sheets, {book.sheet_names}; choose with sheet=")
         yield from fitting
