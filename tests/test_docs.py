@@ -38,9 +38,9 @@ def run_examples(page, tmp_path, monkeypatch):
 def test_the_commands_in_the_manual(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     items = ["85123A", "22423", "007", "POST", "21730"]
+    dates = [f"2011-{1 + n % 12:02}-{1 + n % 28:02}" for n in range(200)]
     rows = [
-        f"{17850 + n % 11}.0,{items[n * n // 7 % 5]},Mug,{n % 9},2011-{1 + n % 12:02}-{1 + n % 28:02}"
-        for n in range(200)
+        f"{17850 + n % 11}.0,{items[n * n // 7 % 5]},Mug,{n % 9},{d}" for n, d in enumerate(dates)
     ]
     for name in ("orders.csv", "today.csv"):
         Path(name).write_text(
