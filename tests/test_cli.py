@@ -118,6 +118,13 @@ def test_recommend(cli, orders, monkeypatch):
         top["item"].tolist() == model.recommend(histories=[["85100A", "22401"]]).items[0].tolist()
     )
     write("none.csv", "")
+    same(
+        cli("recommend m.npz --deny-file gone.csv --deny-file none.csv"),
+        model.recommend(deny=["22401", "85100A"]),
+    )
+    write("other.csv", "ref,factor\nx,3\n")
+    cli("recommend m.npz --boost other.csv --deny-file gone.csv --item-column ref")
+    assert "None of that file's items is known, such as 'x'" in cli.err
     same(cli("recommend m.npz --deny-file none.csv"), model.recommend())
     assert frame(cli("recommend m.npz --allow-file none.csv")).empty
 
@@ -207,6 +214,9 @@ def test_text_stays_text(cli, monkeypatch):
     [
         ("fit nothing.csv -o x.npz", "there is no file nothing.csv"),
         ("fit orders.csv -o orders.csv", "would replace an input"),
+        ("similar m.npz --titles o*.csv -o orders.csv", "would replace an input"),
+        ("similar m.npz user=1", "does not know 'user=1'"),
+        ("similar m.npz --deny-file orders.csv --item-column x --no-header", "as --item-column."),
         ("fit orders.csv -o no/x.npz", "a folder that exists"),
         (
             "fit orders.csv -o x.npz --user who",

@@ -15,7 +15,7 @@ import pytest
 import xlsxwriter
 
 from ease_native import read_interactions
-from ease_native.files import _read, _sources, stream_interactions
+from ease_native.files import _read, _sources, read_columns, stream_interactions
 
 HEADER = ["Customer ID", "StockCode", "Price", "InvoiceDate", "Note"]
 ROWS = [
@@ -90,6 +90,11 @@ VARIANTS = {
     "spreadsheet serials": text(
         time=lambda t: str((pd.Timestamp(t) - pd.Timestamp("1899-12-30")) / pd.Timedelta(days=1))
     ),
+    "compact": dates("%Y%m%d%H%M"),
+    "an index": "".join(
+        f"{n - 1 if n else ''},{row}" for n, row in enumerate(text().splitlines(True))
+    ),
+    "some ids as floats": text().replace("17850", "17850.0", 1),
     "Unix seconds": text(time=lambda t: str(int(pd.Timestamp(t).timestamp()))),
 }
 
@@ -116,11 +121,13 @@ def test_compressed(read, suffix, pack):
 
 def test_patterns_and_odd_names(tmp_path):
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
-        archive.writestr("a.csv", text())
-    (tmp_path / "it's [1].csv").write_text(text(";", user=lambda u: f"{u}.0"), "utf-8")
+        archive.writestr("a.jsonl", "\n".join(json.dumps(row, default=str) for row in CLEAN))
+    (tmp_path / "it's [1].csv").write_text(
+        text(";", [*HEADER[:2], "Value", *HEADER[3:]], user=lambda u: f"{u}.0"), "utf-8"
+    )
     (tmp_path / "it's 1.csv").write_text("user,item\nx,y\n")
     paths = [tmp_path / "*.zip", tmp_path / "it's [1].csv", tmp_path / "a.zip"]
-    assert read_interactions(paths, value="Price", time=True).to_pylist() == CLEAN * 2
+    assert read_interactions(paths, value="value", time=True).to_pylist() == CLEAN * 2
     with pytest.raises(FileNotFoundError, match=r"no file .*\*\.tsv"):
         read_interactions(tmp_path / "*.tsv")
     with pytest.raises(IsADirectoryError, match="is a folder"):
@@ -209,6 +216,9 @@ def test_day_and_month_are_never_guessed(read, monkeypatch):
     with pytest.raises(ValueError, match=r"'01/02/2024', and does not show .* date_order="):
         read(content, time=True)
     assert read(content, time=True, date_order="mdy")[0]["time"].month == 1
+    with pytest.raises(ValueError, match="order of day, month and year"):
+        read("user,item,date\n1,a,24-01-15\n", time=True)
+    assert read("user,item,date\n1,a,24-01-15\n", time=True, date_order="ymd")[0]["time"].day == 15
     monkeypatch.setattr(_sources, "SAMPLE_CHARS", 100)
     assert read(content + "1,a,13/02/2024\n", time=True)[0]["time"].month == 2
     with pytest.raises(ValueError, match="'02/13/2024', which is not a date"):
@@ -245,6 +255,12 @@ def test_columns_that_are_missing_or_doubtful(read):
         ("InvoiceDate BETWEEN '2024-02-01' AND '2024-04-01'", "7 #7.0"),
         ("month(InvoiceDate) = 12 or length(StockCode) = 1", "7 café"),
         ("Note = 'it''s'", "007"),
+        ("Price > '5'", "7"),
+        ("InvoiceDate >= '2024-3-1'", "#7.0 café"),
+        ("InvoiceDate::date = '2024-02-01' OR CAST(InvoiceDate AS DATE) > '2024-12-01'", "7 café"),
+        ("\"Customer ID\" != '17850.0'", "#7.0 café"),
+        ("StockCode != 7", "#7.0 café"),
+        (["Price > 0", "Price < 2"], "007 café"),
     ],
 )
 def test_row_filter(read, where, items):
@@ -261,6 +277,8 @@ def test_row_filter(read, where, items):
     [
         ("Qty > 0", "names no column in 'Qty'"),
         ("Price > 0; DROP TABLE x", "one condition"),
+        ("InvoiceDate >= '12/1/2024'", "letter by letter"),
+        ("user = 1", "names no column in 'user'"),
         ("Price >", "not a condition in SQL"),
         ("StockCode > 0", "'StockCode' has '#7.0', which is not a number"),
     ],
@@ -268,6 +286,49 @@ def test_row_filter(read, where, items):
 def test_mistakes_in_a_filter(read, where, message):
     with pytest.raises(ValueError, match=message):
         read(text(), where=where)
+
+
+def test_a_filter_compares_exactly_and_knows_what_is_missing(read):
+    content = "user,item,a,b\n1234567890123456789,x,3,3.0\n1234567890123456788,y,NaN,NA\n"
+    for where in ("user != 1234567890123456788", "a > 0", "a = b", "b IS NOT NULL"):
+        assert [row["item"] for row in read(content, where=where)] == ["x"]
+
+
+def test_data_is_never_taken_for_a_title_or_a_header(read):
+    numbered = {"user": 1, "item": 2}
+    assert len(read("al,apple,,\nbo,pear,3,x\ncy,fig,4,y\n", **numbered, header=False)) == 3
+    assert len(read("Exported:,2024-01-01,\nuser,item,2024\n1,a,1\n2,b,1\n", **numbered)) == 2
+    with pytest.raises(ValueError, match="could be data or names"):
+        read("al,apple,NA\nbo,pear,3\n", **numbered)
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["7\n8", "user\n7\n8", ",user_id\n0,7\n1,8", "7,\n8,", "user,\n7,\n8,", "7\t\n8\t", "7.0\n8.0"],
+)
+def test_lists_of_ids(tmp_path, content):
+    (tmp_path / "ids.csv").write_text(content)
+    assert read_columns(tmp_path / "ids.csv", {"user": None})["user"].to_pylist() == ["7", "8"]
+
+
+@pytest.mark.parametrize(
+    "content", ['"","x"\n"1",7', ",0\n0,7\n1,8", "0,7\n1,8", "7\n8\n9,2024-01-01"]
+)
+def test_a_doubtful_list_of_ids_is_refused(tmp_path, content):
+    (tmp_path / "ids.csv").write_text(content)
+    with pytest.raises(ValueError, match=r"no obvious user column|fewer than"):
+        read_columns(tmp_path / "ids.csv", {"user": None})
+
+
+def test_what_r_writes(read):
+    with pytest.warns(UserWarning, match="1 of the 3 rows have no user"):
+        assert [row["user"] for row in read("user,item\n5,a\nNA,b\n1e+05,d\n")] == ["5", "100000"]
+
+
+def test_stray_quotes_never_swallow_rows(read):
+    start = 'user\titem\tsong\n1\ta\t"Heroes"\n' + "2\tb\tx\n" * 30_000
+    with pytest.raises(ValueError, match="from one stray quote to another"):
+        read(start + '3\tc\t"7 inch\n4\td\tx\n5\te\t12"\n')
 
 
 def test_minimum_counts_hold_together(read):

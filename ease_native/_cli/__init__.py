@@ -7,6 +7,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from functools import partial
 
 import typer
 
@@ -47,28 +48,41 @@ _SPELLINGS = {
     "items=": "--item",
     "title=": "--title-column",
 }
+_OPTIONS = "user|item|value|time|where|encoding|delimiter|decimal|date_order|sheet|format|before"
+# What stands in quotes is the user's, and stays.
 _ARGUMENTS = re.compile(
-    "|".join(map(re.escape, _SPELLINGS))
-    + r"|\b(user|item|value|time|where|encoding|delimiter|decimal|date_order|sheet|format|before)="
+    "|".join(map(re.escape, _SPELLINGS)) + rf"""|\b({_OPTIONS})=|(?<!\w)('[^']*'|"[^"]*")"""
 )
+# Where --user and --item are ids, the columns have other options.
+_QUERIES = ("recommend", "similar", "explain", "forget")
 
 
-def say(message: object) -> None:
+def _say(command: str, message: object) -> None:
     """One line of plain text on standard error."""
-    text = _ARGUMENTS.sub(
-        lambda m: _SPELLINGS.get(m[0], f"--{m[1]}".replace("_", "-")), str(message)
-    )
+
+    def spell(found: re.Match[str]) -> str:
+        if not found[1]:
+            return _SPELLINGS.get(found[0], found[0])
+        is_column = command in _QUERIES and found[1] in ("user", "item", "value")
+        return f"--{found[1].replace('_', '-')}{'-column' * is_column}"
+
+    text = _ARGUMENTS.sub(spell, str(message))
     print(querying.printable(" ".join(text.splitlines())), file=sys.stderr)
 
 
 class _Messages(logging.Handler):
+    def __init__(self, command: str) -> None:
+        super().__init__()
+        self.say = partial(_say, command)
+
     def emit(self, record: logging.LogRecord) -> None:
-        say(record.getMessage())
+        self.say(record.getMessage())
 
 
 def run(arguments: Sequence[str]) -> int:
     """The exit status. A mistake gets one line."""
-    logger, handler = logging.getLogger("ease_native.files"), _Messages()
+    logger, handler = logging.getLogger("ease_native.files"), _Messages("".join(arguments[:1]))
+    say = handler.say
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     try:

@@ -29,7 +29,9 @@ class Spelling(Group):
     delimiter: Annotated[str | None, reading(help="Such as ; or tab.")] = None
     header: Annotated[bool | None, reading(help="Whether the first row has names.")] = None
     decimal: Annotated[str | None, reading(help="The decimal mark: . or ,")] = None
-    date_order: Annotated[str | None, reading(help="Of dates like 01/02/2024: dmy or mdy.")] = None
+    date_order: Annotated[
+        str | None, reading(help="Of dates like 01/02/2024: dmy, mdy or ymd.")
+    ] = None
     sheet: Annotated[list[str] | None, reading(help="Of a workbook. Repeatable.")] = None
 
 
@@ -39,7 +41,7 @@ class Columns(Group):
     item: Annotated[str | None, column(help="Obvious names are found unasked.")] = None
     value: Annotated[str | None, column(help="Summed per pair. By default each counts 1.")] = None
     time: Annotated[str | None, column(help="Dates or numbers.")] = None
-    where: Annotated[str | None, reading(help='Keep only such rows: "Quantity > 0".')] = None
+    where: Annotated[list[str] | None, reading(help='Keep only such rows: "Quantity > 0".')] = None
 
 
 @dataclass
@@ -76,12 +78,14 @@ class Filters:
     allow: Annotated[list[str] | None, ranking(metavar="ITEM", help="Only these. Repeatable.")] = (
         None
     )
-    allow_file: Annotated[str | None, ranking(metavar="FILE", help="Only its items.")] = None
+    allow_file: Annotated[list[str] | None, ranking(metavar="FILE", help="Only its items.")] = None
     deny: Annotated[list[str] | None, ranking(metavar="ITEM", help="Never these. Repeatable.")] = (
         None
     )
-    deny_file: Annotated[str | None, ranking(metavar="FILE", help="Never its items.")] = None
-    boost: Annotated[str | None, ranking(metavar="FILE", help="Items and multipliers.")] = None
+    deny_file: Annotated[list[str] | None, ranking(metavar="FILE", help="Never its items.")] = None
+    boost: Annotated[list[str] | None, ranking(metavar="FILE", help="Items and multipliers.")] = (
+        None
+    )
 
 
 @dataclass

@@ -1,10 +1,11 @@
 """The commands that read a model."""
 
+import glob
 import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -28,8 +29,12 @@ def printable(text: str) -> str:
 
 
 def refuse_overwriting(output: Path | None, *inputs: Any) -> None:
-    for path in inputs if output is not None and output.exists() else ():
-        if path and os.path.exists(path) and os.path.samefile(path, output or ""):
+    """Each input is a path, a pattern, a list of them, or None."""
+    if output is None or not output.exists():
+        return
+    names = [str(name) for i in inputs if i for name in (i if isinstance(i, list) else [i])]
+    for path in {*names, *(path for name in names for path in glob.glob(name, recursive=True))}:
+        if os.path.exists(path) and output.samefile(path):
             raise ValueError(f"the output {output} would replace an input")
 
 
@@ -74,11 +79,18 @@ def _batches(ids: Any, k: int) -> Iterator[Any]:
     return (ids[start : start + step] for start in range(0, max(1, len(ids)), step))
 
 
-def _of_users(table: Any, users: Any) -> Any:
+def _rows_in_batches(table: Any, users: Any, k: int) -> Iterator[Any]:
+    """The table's rows for each of the batches of these users."""
+    import numpy as np
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    return table.filter(pc.is_in(table["user"], pa.array(users, table["user"].type)))
+    places = (
+        pc.index_in(table["user"], pa.array(users, table["user"].type)).fill_null(-1).to_numpy()
+    )
+    order = np.argsort(places, kind="stable")
+    ends = np.cumsum([0, *map(len, _batches(users, k))])
+    return (table.take(order[a:b]) for a, b in pairwise(np.searchsorted(places[order], ends)))
 
 
 def recommend(
@@ -91,17 +103,21 @@ def recommend(
     user: Annotated[
         list[str] | None, Option(metavar="ID", help="A training user. Repeatable.")
     ] = None,
-    user_file: Annotated[str | None, Option(metavar="FILE", help="Of training users.")] = None,
+    user_file: Annotated[
+        list[str] | None, Option(metavar="FILE", help="Of training users.")
+    ] = None,
     history: History = None,
     histories: Annotated[
-        str | None, Option(metavar="FILE", help="Of any users and their items.")
+        list[str] | None, Option(metavar="FILE", help="Of any users and their items.")
     ] = None,
-    where: Annotated[str | None, Option(help="Keep only such rows of --histories.")] = None,
+    where: Annotated[list[str] | None, Option(help="Keep only such rows of --histories.")] = None,
     value: Annotated[str | None, column("--value-column", help="Of --histories.")] = None,
     time: Annotated[str | None, column("--time-column", help="Of --histories.")] = None,
     include_seen: Annotated[bool, ranking("--include-seen", help="Allow repeats.")] = False,
-    candidates: Annotated[str | None, ranking(metavar="FILE", help="Only these pairs.")] = None,
-    exclude: Annotated[str | None, ranking(metavar="FILE", help="Never these pairs.")] = None,
+    candidates: Annotated[
+        list[str] | None, ranking(metavar="FILE", help="Only these pairs.")
+    ] = None,
+    exclude: Annotated[list[str] | None, ranking(metavar="FILE", help="Never these pairs.")] = None,
     unknown_users: Annotated[Literal["raise", "popular"], ranking()] = "raise",
 ) -> None:
     """The best items for every training user, for some of them, or for any histories."""
@@ -129,7 +145,7 @@ def recommend(
         if path
     }
     users: Any
-    queries: Iterable[tuple[Any, dict[str, Any]]]
+    queries: Iterable[dict[str, Any]]
     if history:
         lists: dict[str, Any] = {name: [table["item"].to_pylist()] for name, table in pairs.items()}
         top = model.recommend(histories=[reader.items.many(history, "items")], **options, **lists)
@@ -151,23 +167,27 @@ def recommend(
         table = reader.items.column(table, "item")
         names = [model.columns_[name] for name in table.column_names]
         queries = (
-            (part, {"histories": _of_users(table, part).rename_columns(names)})
-            for part in _batches(users, k)
+            {"histories": rows.rename_columns(names)} for rows in _rows_in_batches(table, users, k)
         )
     else:
         if model.users_ is None:
             raise ValueError("this model has no users; give --history or --histories")
         listed = reader.listed("user", user, user_file)
-        users = model.users_ if listed is None else reader.users.named(listed, "user")
-        queries = (
-            (part, {"users": part, "unknown_users": unknown_users}) for part in _batches(users, k)
+        users = (
+            model.users_
+            if listed is None
+            else list(dict.fromkeys(reader.users.named(listed, "user")))
         )
-    pairs = {name: reader.users.column(table, "user") for name, table in pairs.items()}
+        queries = ({"users": part, "unknown_users": unknown_users} for part in _batches(users, k))
+    pairs = {
+        name: _rows_in_batches(reader.users.column(table, "user"), users, k)
+        for name, table in pairs.items()
+    }
     tables = (
         model.recommend(
-            **query, **options, **{n: _of_users(t, part) for n, t in pairs.items()}
+            **query, **options, **{n: next(rows) for n, rows in pairs.items()}
         ).to_arrow()
-        for part, query in queries
+        for query in queries
     )
     show(tables, out, reader)
 

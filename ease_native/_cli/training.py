@@ -1,6 +1,5 @@
 """The commands that read interactions."""
 
-import glob
 import logging
 import re
 import sys
@@ -48,13 +47,11 @@ def _moment(text: str | None) -> str | float | None:
     return float(text) if text and re.fullmatch(r"-?\d+(\.\d*)?", text) else text
 
 
-def _check_target(target: Path, patterns: list[str], *others: Any) -> None:
+def _check_target(target: Path, *inputs: Any) -> None:
     """Before the long part."""
     if not target.resolve().parent.is_dir() or target.is_dir():
         raise ValueError(f"cannot save to {target}: it must be a file in a folder that exists")
-    refuse_overwriting(
-        target, *patterns, *(p for f in patterns for p in glob.glob(f, recursive=True)), *others
-    )
+    refuse_overwriting(target, *inputs)
 
 
 def _read(files: list[str], *groups: Any, find_time: bool) -> Any:
@@ -262,19 +259,21 @@ def forget(
     lookup: Lookup,
     spelling: Spelling,
     user: Annotated[list[str] | None, Option(metavar="ID", help="Repeatable.")] = None,
-    user_file: Annotated[str | None, Option(metavar="FILE", help="Of users.")] = None,
+    user_file: Annotated[list[str] | None, Option(metavar="FILE", help="Of users.")] = None,
     item: Annotated[list[str] | None, Option(metavar="ID", help="Repeatable.")] = None,
-    item_file: Annotated[str | None, Option(metavar="FILE", help="Of items.")] = None,
+    item_file: Annotated[list[str] | None, Option(metavar="FILE", help="Of items.")] = None,
     before: Annotated[str | None, Option(help="A date such as 2024-01-01, or a number.")] = None,
     missing_ok: Annotated[bool, Option("--missing-ok", help="Skip unknown ids.")] = False,
     target: Replacement = None,
 ) -> None:
     """Remove users, items or old interactions, leaving no trace in the model's file."""
-    _check_target(target or model_file, [], user_file, item_file)
+    _check_target(target or model_file, user_file, item_file)
     model = ease_native.EASE.load(model_file)
     reader = Reader(model, lookup, spelling)
 
-    def gone(ids: Ids, role: str, typed: list[str] | None, path: str | None) -> list[Any] | None:
+    def gone(
+        ids: Ids, role: str, typed: list[str] | None, path: list[str] | None
+    ) -> list[Any] | None:
         listed = reader.listed(role, typed, path)
         return listed and (ids.many(listed, f"{role}s") if missing_ok else ids.named(listed, role))
 

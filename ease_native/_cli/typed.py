@@ -3,7 +3,8 @@
 import re
 import warnings
 from collections.abc import Iterable
-from functools import cached_property
+from contextlib import suppress
+from functools import cached_property, partial
 from typing import Any
 
 import ease_native
@@ -26,7 +27,8 @@ class Ids:
         text = str(typed).strip()
         whole = _WHOLE.fullmatch(text)
         if not self.is_text:
-            return int(whole[1]) if whole else text
+            limits = range(-(2**63), 2**63) if self.known.dtype.kind == "i" else range(2**64)
+            return int(whole[1]) if whole and int(whole[1]) in limits else text
         # 17850.0 is how exports write 17850, and '=x is how a CSV file of results writes =x.
         others = [whole[1], f"{whole[1]}.0"] if whole else [re.sub(r"^'(?=[-=+@])", "", text)]
         return next(
@@ -58,10 +60,12 @@ class Ids:
 
         distinct = pc.unique(table[name])
         ids = list(map(self.one, distinct.to_pylist()))
+        if not strict and ids and not any(i in self._set for i in ids):
+            warnings.warn(f"None of that file's {name}s is known, such as {ids[0]!r}", stacklevel=1)
         kind = pa.large_string() if self.is_text else pa.from_numpy_dtype(self.known.dtype)
         if not self.is_text:
             for text in (i for i in ids if strict and isinstance(i, str)):
-                raise ValueError(f"the model's {name} ids are whole numbers, and {text!r} is not")
+                raise ValueError(f"the model's {name} ids are 64-bit integers, unlike {text!r}")
             ids = [None if isinstance(i, str) else i for i in ids]
         respelled = pa.array(ids, kind).take(pc.index_in(table[name], distinct))
         table = table.set_column(table.column_names.index(name), name, respelled)
@@ -75,17 +79,29 @@ class Reader:
         self.users, self.items = Ids(model.users_), Ids(model.items_)
         self._lookup, self._spelling = lookup, spelling
 
-    def table(self, path: str, *roles: str, **named: Any) -> Any:
-        columns = {role: getattr(self._lookup, f"{role}_column") for role in roles} | named
-        return ease_native.files.read_columns(path, columns, **self._spelling.given())
+    def table(self, path: str | list[str], *roles: str, **named: Any) -> Any:
+        """--user-column and --item-column apply to those files that have such columns."""
+        given = {role: getattr(self._lookup, f"{role}_column") for role in roles}
+        read = partial(ease_native.files.read_columns, path, **self._spelling.given())
+        try:
+            return read(given | named)
+        except ValueError as error:
+            if ": no column " in str(error) and any(given.values()):
+                with suppress(ValueError):
+                    return read(dict.fromkeys(roles) | named)
+            raise
 
-    def listed(self, role: str, typed: list[str] | None, path: str | None) -> list[Any] | None:
+    def listed(
+        self, role: str, typed: list[str] | None, path: list[str] | None
+    ) -> list[Any] | None:
         """The ids that were typed and those in the file, in no model's spelling yet."""
         if path is None:
             return typed
         return [*(typed or ()), *self.table(path, role)[role].to_pylist()]
 
-    def by_item(self, path: str, role: str, column: str | None = None) -> dict[Any, Any]:
+    def by_item(
+        self, path: str | list[str], role: str, column: str | None = None
+    ) -> dict[Any, Any]:
         """The first value of each item. Of two columns, the other one is the default."""
         table = self.items.column(self.table(path, "item", **{role: column}), "item")
         table = table.filter(table[role].is_valid())

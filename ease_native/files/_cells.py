@@ -4,14 +4,18 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from ease_native.files._layout import NULL_WORDS
 from ease_native.files._sources import Source, literal
 
-NULL_WORDS = ("NA", "N/A", "#N/A", "NULL", "null", "NaN", "nan", "None", "\\N", "<NA>")
 _SPACE = r"[\s\x{a0}\x{202f}\x{2009}\x{200b}\x{feff}]"
-_WHOLE = r"-?\d+([.,]0+)?"
+# R writes round numbers with an exponent. Spreadsheets do so with long ones, and lose digits.
+_ROUND, _ROUNDED = r"\d(\.\d{1,3})?e\+\d\d", r"\d([.,]\d+)?[eE]\+\d+"
+_WHOLE = rf"-?\d+([.,]0+)?|{_ROUND}"
+NULLS = ", ".join(map(literal, NULL_WORDS))
 _POINT = r"[-+]?(\d*|[1-9]\d{0,2}(,\d\d)*(,\d{3})+)(\.\d*)?([eE][-+]?\d+)?"
 _COMMA = r"[-+]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?([eE][-+]?\d+)?"
-_NUMERIC_DATE = r"^(\d\d?)[-/](\d\d?)[-/]\d\d"
+_NUMERIC_DATE = r"^(\d\d?)[-/](\d\d?)[-/](\d\d+)"
+_COMPACT_DATE = r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])([0-5]\d){0,3}"
 _CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p", " %H:%M:%S %z"]
 _DAYS = [
     *("%d.%m.%y", "%d.%m.%Y", "%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d-%b-%y", "%d-%b-%Y"),
@@ -39,6 +43,18 @@ class Column:
     @property
     def sample(self) -> list[str]:
         return [row[self.at] for row in self.source.sample if row[self.at]]
+
+    @property
+    def present(self) -> list[str]:
+        return [cell for cell in self.sample if cell not in NULL_WORDS]
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the first rows hold whole numbers, and not codes such as 007."""
+        cells = self.present
+        return bool(cells) and all(
+            re.fullmatch(_WHOLE, c) and not re.match(r"0\d", c) for c in cells
+        )
 
     @property
     def _type(self) -> str:
@@ -103,7 +119,7 @@ class Column:
         """1.234 and 1,234 mean what the column's other numbers, or `decimal`, say."""
         raw, cell = f"c{self.at}", self.text()
         if self._type != "VARCHAR":
-            return self._present(f"{raw}::DOUBLE", raw, "number", required)
+            return self._present(f"nullif({raw}::DOUBLE, 'NaN')", raw, "number", required)
         if decimal is None:
             point, comma = (
                 [bool(re.fullmatch(p, c)) for c in self.sample] for p in (_POINT, _COMMA)
@@ -122,7 +138,7 @@ class Column:
         either = {".": by_point, ",": by_comma}.get(decimal or "", doubt)
         # Whoever groups thousands with points does not separate cells with commas.
         sure = decimal == "." or (decimal is None and self.source.delimiter == ",")
-        quick = f"TRY_CAST({raw} AS DOUBLE)"
+        quick = f"nullif(TRY_CAST({raw} AS DOUBLE), 'NaN')"
         quick = quick if sure else f"CASE WHEN NOT contains({raw}, '.') THEN {quick} END"
         slow = (
             f"CASE WHEN {is_point} AND {is_comma} AND {by_point} <> {by_comma} THEN {either} "
@@ -132,7 +148,7 @@ class Column:
         return self._present(f"coalesce({quick}, {slow})", cell, "number", required)
 
     def _present(self, value: str, cell: str, kind: str, required: bool) -> str:
-        empty = f"{cell} IS NULL OR {cell}::VARCHAR IN ({', '.join(map(literal, NULL_WORDS))})"
+        empty = f"{cell} IS NULL OR {cell}::VARCHAR IN ({NULLS})"
         missing = literal(f"{self.name} has an empty cell; leave such rows out with where=")
         otherwise, wrong = f"error({missing})" if required else "NULL", f"which is not a {kind}"
         failure = f"CASE WHEN {empty} THEN {otherwise} ELSE {self._fail(cell, wrong)} END"
@@ -145,9 +161,10 @@ class Column:
         raw, cell = f"c{self.at}", self.text()
         if re.match("DATE|TIMESTAMP", self._type):
             return self._present(f"{raw}::TIMESTAMP", raw, "date", required)
-        sample = [cell for cell in self.sample if cell not in NULL_WORDS]
-        if sample and all(re.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d", cell) for cell in sample):
-            return self._present(f"try_strptime({cell}, '%Y%m%d')", cell, "date", required)
+        sample = self.present
+        if sample and all(re.fullmatch(_COMPACT_DATE, cell) for cell in sample):
+            padded = f"rpad({cell}, 14, '0')"
+            return self._present(f"try_strptime({padded}, '%Y%m%d%H%M%S')", cell, "date", required)
         if sample and all(re.fullmatch(r"-?\d+([.,]\d+)?", cell) for cell in sample):
             number, digits = (
                 self.number(decimal, required),
@@ -163,8 +180,8 @@ class Column:
             return number
         days = _DAYS
         if order := date_order or self._date_order(database, sample):
-            first = "%d{0}%m{0}" if order == "dmy" else "%m{0}%d{0}"
-            days = [first.format(mark) + year for mark in "/-." for year in ("%y", "%Y")] + days
+            layouts = (mark.join(f"%{part}" for part in order) for mark in "/-.")
+            days = [day.replace("y", year) for day in layouts for year in "yY"] + days
         # With two digits, %Y would take a day for a year.
         formats = ", ".join(
             literal(day + clock) for day in days for clock in _CLOCKS if day[:2] != "%Y"
@@ -192,10 +209,13 @@ class Column:
             parts = (f"regexp_extract({self.text()}, '{_NUMERIC_DATE}', {n})" for n in (1, 2))
             both = ", ".join(f"max(TRY_CAST({part} AS INT))" for part in parts)
             first, second = database.sql(f"SELECT {both} FROM {self.source.sql}").fetchall()[0]
-        if (first > 12) == (second > 12):
+        # With two digits each, 24-01-15 may start with its year, which varies less than a day does.
+        firsts, lasts = ({m[part] for m in found} for part in (1, 3))
+        short = len(found[0][3]) == 2 and ("-" in found[0][0] or len(lasts) > len(firsts))
+        if (first > 12) == (second > 12) or (short and first > 12):
             raise ValueError(
                 f"{self.source.label}: {self.name} has {found[0].string!r}, and does not show "
-                "whether days or months come first; give date_order= as dmy or mdy"
+                "the order of day, month and year; give date_order= as dmy, mdy or ymd"
             )
         self.notes.append(f"{self.name} has the {'day' if first > 12 else 'month'} first")
         return "dmy" if first > 12 else "mdy"

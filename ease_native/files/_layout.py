@@ -15,7 +15,8 @@ Cells = list[list[str]]
 # Of two that fit equally well, the earlier wins: commas and spaces also occur inside cells.
 DELIMITERS = ("\t", "::", ";", "|", ",")
 MAX_TITLE_ROWS = 50
-_NUMBER_OR_DATE = re.compile(r"[-+]?\d[\d.,:/ TZ+-]*")
+NULL_WORDS = ("NA", "N/A", "#N/A", "NULL", "null", "NaN", "nan", "None", "\\N", "<NA>")
+NUMBER_OR_DATE = re.compile(r"[-+]?\d[\d.,:/ TZ+-]*")
 
 
 class Dialect(NamedTuple):
@@ -75,38 +76,50 @@ def header(
 ) -> tuple[int, bool]:
     """The number of rows above the table, and whether the table starts with names."""
     rows = [[cell.strip() for cell in row] for row in rows]
-    width = usual_width(rows)[0]
+    width, n_ids = usual_width(rows)[0], len(wanted.keys() & set(_names.IDS))
     filled = [sum(map(bool, row)) for row in rows]
-    named = {r: w for r, w in wanted.items() if w is not True and not str(w).isdecimal()}
-    least = min(width, 2)
-    full = [at for at, n in enumerate(filled) if n >= least and len(rows[at]) >= width - 1]
+    full = [at for at, n in enumerate(filled) if n >= n_ids and len(rows[at]) >= width - 1]
     if not full:
         return len(rows), False
-    if has_header is not False and named:
-        for at in full[:MAX_TITLE_ROWS]:
-            if all(_names.matches(rows[at], role, name) for role, name in named.items()):
-                return at, True
-    # A row with fewer cells than usual, and none of them a number, is a title.
+    given = {role: w for role, w in wanted.items() if isinstance(w, str) and not w.isdecimal()}
+    sought = {role: None for role in wanted if role in _names.IDS} | given
+    for at in full[:MAX_TITLE_ROWS] if has_header is not False else ():
+        if all(_names.matches(rows[at], role, name) for role, name in sought.items()):
+            return at, True
+    # A row with fewer cells than usual, and none of them a number, may be a title.
     usual = median_low(filled[at] for at in full)
     first = next(at for at in full if filled[at] >= usual - 1 or _has_number(rows[at]))
-    if has_header is not None or width == 1:
-        return first, bool(has_header)
-    top, below = rows[first], [row for row in rows[first + 1 :] if len(row) == width]
+    if has_header is None:
+        below = [row for row in rows[first + 1 :] if len(row) == width]
+        has_header = bool(given) or (width > 1 and _are_names(rows[first], below, label))
+    # Without a header, only a row that cannot hold the ids is taken for one.
+    return (
+        (first, True)
+        if has_header
+        else (next(at for at, n in enumerate(filled) if n >= n_ids), False)
+    )
+
+
+def _are_names(top: list[str], below: Cells, label: str) -> bool:
     columns = [[cell for cell in column if cell] for column in zip(*below, strict=True)]
-    if top == [str(number) for number in range(width)]:
-        raise ValueError(f"{label}: the first row could be data or names; say which with header=")
-    if _has_number(top) or any(name in column for name, column in zip(top, columns, strict=False)):
-        return first, False
-    typed = (column and all(map(_NUMBER_OR_DATE.fullmatch, column)) for column in columns)
-    obvious = (_names.matches(top, role, None) for role in _names.OBVIOUS)
-    if any(name and is_typed for name, is_typed in zip(top, typed, strict=False)) or any(obvious):
-        return first, True
-    if any(name is not None for name in named.values()):  # then the error lists the names
-        return first, True
+    counts = ([str(start + n) for n in range(len(below))] for start in (0, 1))
+    if not top[0] and columns and columns[0] in counts:  # the index that pandas and R write
+        return True
+    if top != [str(number) for number in range(len(top))]:  # as pandas names unnamed columns
+        pairs = list(zip(top, columns, strict=False))
+        if _has_number(top) or any(name in column for name, column in pairs):
+            return False
+        numeric = (name for name, c in pairs if c and all(map(NUMBER_OR_DATE.fullmatch, c)))
+        if set(numeric) - {"", *NULL_WORDS} or any(
+            _names.matches(top, role, None) for role in _names.OBVIOUS
+        ):
+            return True
+        if sum(map(bool, top)) == 1:  # a list, with delimiters after its ids
+            return False
     raise ValueError(
         f"{label}: the first row, {top[:8]}, could be data or names; say which with header="
     )
 
 
 def _has_number(row: list[str]) -> bool:
-    return any(map(_NUMBER_OR_DATE.fullmatch, row))
+    return any(map(NUMBER_OR_DATE.fullmatch, row))

@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
+IDS = ("user", "item")
+
 # In order of preference. Letter case, spaces and punctuation do not count.
 _USERS = "user customer client member visitor household account reviewer shopper buyer"
 _BASKETS = "session basket order invoice transaction cart"

@@ -2,19 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 from ease_native.files import _names, _where
 from ease_native.files._cells import Column
+from ease_native.files._names import IDS
 from ease_native.files._sources import Source, literal
 
-KEPT, FILTERED, NO_ID, HEADER = range(4)
-IDS = ("user", "item")
+RESPELLED, KEPT, FILTERED, NO_ID, HEADER = range(-1, 4)  # the first two stay
 
 
 @dataclass(frozen=True)
 class Options:
-    where: str | None = None
+    where: str | Sequence[str] | None = None
     encoding: str | None = None
     delimiter: str | None = None
     header: bool | None = None
@@ -25,8 +26,8 @@ class Options:
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"decimal= must be '.' or ',', not {self.decimal!r}")
-        if self.date_order not in (None, "dmy", "mdy"):
-            raise ValueError(f"date_order= must be dmy or mdy, not {self.date_order!r}")
+        if self.date_order not in (None, "dmy", "mdy", "ymd"):
+            raise ValueError(f"date_order= must be dmy, mdy or ymd, not {self.date_order!r}")
         if self.delimiter == "":
             raise ValueError("delimiter= must not be empty")
 
@@ -39,8 +40,9 @@ class Query(NamedTuple):
 
 
 def _columns(source: Source, wanted: Mapping[str, Any], notes: list[str]) -> dict[str, Column]:
-    """Without a header, two columns or MovieLens's layout come in the order of the roles."""
-    in_order = not any(source.names) and (len(source.names) <= 2 or source.delimiter == "::")
+    """Without a header, just the wanted columns or MovieLens's layout come in the order of the roles."""
+    n_filled = sum(map(any, zip(*source.sample, strict=True)))
+    in_order = not any(source.names) and (n_filled <= len(wanted) or source.delimiter == "::")
     places: dict[str, int] = {}
     for number, (role, name) in enumerate(wanted.items(), 1):
         if name is None and in_order:
@@ -69,7 +71,8 @@ def build(
         return column.text()
 
     def mentioned(at: int, kind: str) -> str:
-        return typed(Column(source, at, notes), kind, required=False)
+        column = Column(source, at, notes)
+        return _where.typed(column, kind, partial(typed, column, required=False))
 
     ids = {role: column for role, column in columns.items() if role in IDS}
     tests = {}
@@ -78,17 +81,25 @@ def build(
         tests[HEADER] = " AND ".join(same)
     tests[NO_ID] = " OR ".join(f"_{role} IS NULL" for role in ids)
     if options.where:
-        condition = _where.translate(options.where, source.names, source.label, mentioned)
-        tests[FILTERED] = f"{condition} IS NOT TRUE"
-    status = " ".join(f"WHEN {test} THEN {code}" for code, test in tests.items())
+        conditions = [options.where] if isinstance(options.where, str) else options.where
+        parts = (_where.translate(c, source.names, source.label, mentioned) for c in conditions)
+        tests[FILTERED] = f"({' AND '.join(parts)}) IS NOT TRUE"
     hopes = {role: span for role, c in ids.items() if hopeful and (span := c.plain_bytes())}
+    whole = [
+        c for role, c in ids.items() if role not in hopes and c.is_whole and not c.is_integer()
+    ]
+    if whole:
+        tests[RESPELLED] = " OR ".join(
+            f"regexp_matches(c{c.at}::VARCHAR, '[.,]0+ *$|e[+]')" for c in whole
+        )
+    status = " ".join(f"WHEN {test} THEN {code}" for code, test in tests.items())
     tidied = {role: c.id() for role, c in ids.items()} | {
         role: f"c{ids[role].at}" for role in hopes
     }
     tidy = ", ".join(f"{sql} AS _{role}" for role, sql in tidied.items())
     # A row that is left out may hold anything.
     values = {
-        role: f"_{role}" if role in ids else f"CASE WHEN status = {KEPT} THEN {typed(c, role)} END"
+        role: f"_{role}" if role in ids else f"CASE WHEN status <= {KEPT} THEN {typed(c, role)} END"
         for role, c in columns.items()
     }
     selected = ", ".join(f'{sql} AS "{role}"' for role, sql in values.items())

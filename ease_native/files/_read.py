@@ -46,12 +46,12 @@ def read_interactions(
         Read only if named. `time=True` takes an obvious column if there is one.
     min_items, min_users : int
         Leave out users and items until each has at least this many items or users.
-    where : str, optional
-        An SQL condition on the file's columns, such as "Quantity > 0".
+    where : str or list, optional
+        SQL conditions on the file's columns, such as "Quantity > 0".
     encoding : str, optional
         By default UTF-8.
     delimiter, header, decimal, date_order, sheet : optional
-        For files that do not show them: a string; a bool; "." or ","; "dmy" or "mdy"; names.
+        For files that do not show them: a string; a bool; "." or ","; "dmy" or the like; names.
 
     Examples
     --------

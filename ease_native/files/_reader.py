@@ -21,7 +21,8 @@ import pyarrow.compute as pc
 from ease_native import _memory, _threads
 from ease_native._errors import warn
 from ease_native.files import _query, _sources
-from ease_native.files._query import FILTERED, HEADER, IDS, KEPT, NO_ID, Options
+from ease_native.files._names import IDS
+from ease_native.files._query import FILTERED, HEADER, KEPT, NO_ID, RESPELLED, Options
 from ease_native.files._sources import Source
 
 logger = logging.getLogger("ease_native.files")
@@ -184,14 +185,21 @@ class Reader:
             warn(f"{counts[NO_ID]:,} of the {total} rows have no {lacks} and were left out")
         if HEADER in counts:
             warn(f"{counts[HEADER]:,} of the {total} rows repeat the header and were left out")
+        if RESPELLED in counts:
+            message = "In %s of the %s rows, ids such as 17850.0 were read as 17850"
+            logger.info(message, f"{counts[RESPELLED]:,}", total)
         if self.options.where:
             logger.info(
                 "The filter left out %s of the %s rows", f"{counts.get(FILTERED, 0):,}", total
             )
-        query = f"SELECT * EXCLUDE (status) FROM ({self._rows()}) WHERE status = {KEPT}"
+        query = f"SELECT * EXCLUDE (status) FROM ({self._rows()}) WHERE status <= {KEPT}"
         if max(min_items, min_users) > 1:
             self._tables, query = None, self._frequent(query, min_items, min_users)
-            n_short = counts.get(KEPT, 0) - self._ask(f"SELECT count(*) FROM ({query})")[0][0]
+            n_short = (
+                counts.get(KEPT, 0)
+                + counts.get(RESPELLED, 0)
+                - self._ask(f"SELECT count(*) FROM ({query})")[0][0]
+            )
             logger.info("The minimum counts left out %s of the %s rows", f"{n_short:,}", total)
         return query
 
@@ -222,6 +230,6 @@ class Reader:
         if self._tables is None:
             return self.database.sql(query).to_arrow_table()
         table = pa.concat_tables(self._tables)
-        if pc.max(table["status"]).as_py():
-            table = table.filter(pc.equal(table["status"], KEPT))
+        if not pc.all(stays := pc.less_equal(table["status"], KEPT)).as_py():
+            table = table.filter(stays)
         return table.drop_columns("status")

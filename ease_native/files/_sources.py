@@ -76,6 +76,8 @@ class Opener:
         suffixes = Path(path.lower()).suffixes
         packing = suffixes.pop() if suffixes and suffixes[-1] in PACKED else ""
         kind = suffixes[-1] if suffixes else ""
+        if packing == ".zip":
+            kind = Path(_only_member(path).lower()).suffix
         if kind in (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"):
             yield from self._workbook(path)
         elif kind in (".parquet", ".pq"):
@@ -101,10 +103,7 @@ class Opener:
         stream: Any
         if packing == ".zip":
             with zipfile.ZipFile(path) as archive:
-                members = [n for n in archive.namelist() if not re.search(r"^__MACOSX|/$", n)]
-                if len(members) != 1:
-                    raise ValueError(f"{path} holds {len(members)} files; unpack it and name one")
-                stream = archive.open(members[0])
+                stream = archive.open(_only_member(path))
         elif packing in PACKED:
             codec = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2"}.get(packing)
             stream = pa.input_stream(path, codec) if codec else lzma.open(path)  # noqa: SIM115
@@ -150,6 +149,15 @@ class Opener:
             f"strict_mode=true, hive_partitioning=false, compression={_packing(path)}, "
             f"columns={_as_text(f'c{at}' for at in range(len(names)))})"
         )
+        if quoted and delimiter not in ",;":
+            # Where quotes are rare, a stray one can open a cell that another closes rows later.
+            cells = ", ".join(f"c{at}" for at in range(len(names)))
+            swallowed = literal(f"\\n.*{re.escape(delimiter)}|{re.escape(delimiter)}.*\\n")
+            sql = (
+                f"(FROM {sql} WHERE CASE WHEN regexp_matches(concat_ws('', {cells}), {swallowed}) "
+                "THEN error('a cell runs from one stray quote to another, across rows') "
+                "ELSE true END)"
+            )
         return Source(label, sql, names, sample, f"delimiter {delimiter!r}, {about}", delimiter)
 
     def _table(self, rows: Cells, label: str) -> tuple[int, list[str], Cells, str]:
@@ -261,6 +269,14 @@ class Opener:
         table = pa.table(cells.columns, [f"c{at}" for at in range(len(columns))])[skip:]
         self.database.register(sql := f"sheet_{uuid.uuid4().hex}", table)
         return Source(label, sql, names, sample, about, ",")
+
+
+def _only_member(path: str) -> str:
+    with zipfile.ZipFile(path) as archive:
+        members = [name for name in archive.namelist() if not re.search(r"^__MACOSX|/$", name)]
+    if len(members) != 1:
+        raise ValueError(f"{path} holds {len(members)} files; unpack it and name one")
+    return members[0]
 
 
 def _path(path: str) -> str:

@@ -5,13 +5,18 @@ Each mention of a column takes the type of the constant that it is compared with
 
 import re
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 import duckdb
 
 from ease_native.files import _names
+from ease_native.files._cells import NULLS, Column
+from ease_native.files._layout import NUMBER_OR_DATE
 
 _SYNTAX = {"and", "or", "not", "in", "is", "null", "like", "ilike", "between", "true", "false"}
 _JOINS = ("and", "or")
+_OF_TIMES = ("year", "month", "day", "hour", "dayofweek", "epoch")
+_OF_NUMBERS = ("abs", "round", "floor", "ceil")
 
 
 def _tokens(condition: str) -> list[tuple[str, str]]:
@@ -26,30 +31,62 @@ def _type_beside(tokens: list[tuple[str, str]], at: int) -> str:
     start = max((n + 1 for n in range(at) if words[n] in _JOINS), default=0)
     stop = next((n for n in range(at, len(words)) if words[n] in _JOINS), len(words))
     clause = words[start:stop]
-    in_function = (
-        at > 1
-        and words[at - 1] == "("
-        and words[at - 2] not in _SYNTAX
-        and words[at - 2].isidentifier()
-    )
-    if in_function:
-        if words[at - 2] in ("year", "month", "day", "hour", "dayofweek", "epoch"):
-            return "time"
-        return "number" if words[at - 2] in ("abs", "round", "floor", "ceil") else "text"
+    function = words[at - 2] if at > 1 and words[at - 1] == "(" else ""
+    if function in _OF_TIMES or {"date", "timestamp"} & {
+        b for a, b in pairwise(clause) if a in ("as", "::")
+    }:
+        return "time"
+    if function.isidentifier() and function not in (*_SYNTAX, "cast"):
+        return "number" if function in _OF_NUMBERS else "text"
     if {"like", "ilike"} & set(clause):
         return "text"
+    if "null" in clause:
+        return "present"
+    ordered = any(re.fullmatch("[<>]=?|[+*/]|between", word) for word in clause)
     for text, kind in tokens[at:stop] + tokens[start:at]:
         if kind == "numeric_const":
-            return "number"
+            return "whole" if text.strip().isdecimal() and not ordered else "number"
         if kind == "string_const":
-            return "time" if re.match(r"'\d{4}-\d\d-\d\d", text) else "text"
-    return "number" if any(re.match("[<>]=?$|[-+*/]", word) for word in clause) else "text"
+            if re.match(r"'\d{4}-\d\d?-\d", text):
+                return "time"
+            is_number = re.fullmatch(r"'-?(0|[1-9]\d*)(\.\d+)?'", text.strip())
+            return "either" if is_number else "ordered text" if ordered else "text"
+    return "either"
+
+
+def typed(column: Column, kind: str, as_kind: Callable[[str], str]) -> str:
+    """The SQL for one mention. `as_kind` gives the column as "text", "number" or "time"."""
+    cells = column.present
+    numeric = bool(cells) and all(re.fullmatch(r"[-+]?[\d.,]+", cell) for cell in cells)
+    dated = bool(cells) and all(
+        NUMBER_OR_DATE.match(cell) and cell.count("/") + cell.count("-") == 2 for cell in cells
+    )
+    if kind == "present":
+        return f"(CASE WHEN {column.text()} NOT IN ({NULLS}) THEN true END)"
+    if kind == "ordered text" and (numeric or dated):
+        raise ValueError(
+            f"where= would compare {column.name} letter by letter; write dates as '2024-12-31', and "
+            "numbers without quotes"
+        )
+    long = any(len(cell) > 15 for cell in cells)
+    if (kind == "whole" and not numeric) or (
+        kind in ("whole", "either") and column.is_whole and long
+    ):
+        # Long ids would lose digits as floats, and an id such as 85123A simply equals no number.
+        text = column.id()
+        exact = f"regexp_full_match({text}::VARCHAR, '-?[0-9]{{1,37}}')"
+        return (
+            f"(CASE WHEN {exact} THEN {text}::HUGEINT WHEN {text} IS NOT NULL THEN {-(10**37)} END)"
+        )
+    if kind == "either":
+        kind = "number" if numeric else "time" if dated else "text"
+    return as_kind("number" if kind == "whole" else kind)
 
 
 def translate(
     condition: str, names: Sequence[str], label: str, column: Callable[[int, str], str]
 ) -> str:
-    """`column` gives the SQL for a position as "text", "number" or "time"."""
+    """`column` gives the SQL for a position and a kind, as `typed` takes it."""
     tokens, parts = _tokens(condition), []
     for at, (text, kind) in enumerate(tokens):
         word = text.strip()
@@ -61,7 +98,12 @@ def translate(
         is_name = kind == "identifier" or (
             kind == "keyword" and _names.matches(names, "where", name)
         )
-        if is_name and not is_call and word.lower() not in _SYNTAX:
+        is_type = at and tokens[at - 1][0].strip().lower() in ("as", "::")
+        if (
+            (is_name or word.lower() == "user")
+            and not (is_call or is_type)
+            and word.lower() not in _SYNTAX
+        ):
             try:
                 place = _names.find(names, "where", re.sub(r"^column(?=\d+$)", "", name), label)
             except ValueError as error:
