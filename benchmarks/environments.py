@@ -15,6 +15,11 @@ PEERS = {
     "lenskit": "2026.4.0",
     "rectools": "0.19.0",
 }
+VERSIONS = PEERS | {"implicit": "0.7.3", "recbole": "1.2.1"}
+
+# RecBole needs NumPy 1, and a release of Ray that has no wheels after Python 3.11.
+EXTRAS = {"recbole": ["numpy<2", "torch==2.13.0"]}
+PYTHONS = {"recbole": "3.11"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +35,8 @@ def interpreter(peer: str, envs: Path, python: str) -> Path:
     if folder.exists():
         return executable
     uv = [sys.executable, "-m", "uv", "--quiet"]
-    packages = [f"{peer}=={PEERS[peer]}", "scipy", "threadpoolctl"]
+    packages = [f"{peer}=={VERSIONS[peer]}", "scipy", "threadpoolctl", *EXTRAS.get(peer, [])]
+    python = PYTHONS.get(peer, python)
     try:
         subprocess.run([*uv, "venv", "--no-project", "--python", python, folder], check=True)
         subprocess.run([*uv, "pip", "install", "--python", executable, *packages], check=True)

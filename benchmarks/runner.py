@@ -20,22 +20,25 @@ UNSET = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 
 def run(
     library: str,
-    X: sparse.csr_matrix,
-    *,
+    *matrices: sparse.csr_matrix,
+    worker: str = "benchmarks.worker",
     python: str | Path = sys.executable,
     options: dict[str, Any] | None = None,
     timeout: float | None = None,
 ) -> dict[str, Any]:
-    """Return the results of `benchmarks.worker.measure`, plus "failure" if it stopped early.
+    """Return the results of the module `worker`'s `measure`, plus "failure" if it stopped early.
 
-    `options` go to the library's adapter; ease-native's passes them on to `EASE`.
+    The default worker takes one matrix, and gives `options` to the library's adapter;
+    ease-native's passes them on to `EASE`.
     """
     with tempfile.TemporaryDirectory() as folder:
-        matrix, output = Path(folder, "X.npz"), Path(folder, "results.jsonl")
-        sparse.save_npz(matrix, X, compressed=False)
+        paths = [Path(folder, f"{number}.npz") for number in range(len(matrices))]
+        for path, matrix in zip(paths, matrices, strict=True):
+            sparse.save_npz(path, matrix, compressed=False)
+        output = Path(folder, "results.jsonl")
         output.touch()
-        arguments = [library, matrix, json.dumps(options or {}), output]
-        failure = _execute([python, "-m", "benchmarks.worker", *arguments], timeout)
+        arguments = [library, paths[0], json.dumps(options or {}), output, *paths[1:]]
+        failure = _execute([python, "-m", worker, *arguments], timeout)
         results: dict[str, Any] = {"failure": failure} if failure else {}
         for line in output.read_text().split("\n")[:-1]:  # a kill can cut the last line short
             results |= json.loads(line)
