@@ -1,0 +1,45 @@
+"""Train one model with one setting, in a process that `benchmarks.runner` starts."""
+
+import json
+import sys
+from importlib import import_module
+from importlib.metadata import version
+from typing import Any
+
+from scipy import sparse
+
+from benchmarks.baselines.ranking import Steps, ndcg
+from benchmarks.worker import timed
+
+CHECK_EVERY = 3
+PATIENCE = 6  # epochs without a new best
+
+
+def measure(steps: Steps, epochs: int, held_out: sparse.csr_matrix | None = None) -> dict[str, Any]:
+    """Return the rankings after `epochs`, or after the epoch that is best on `held_out`."""
+    train, rank = steps
+    seconds, curve, best = 0.0, {}, {}
+    for epoch in range(1, epochs + 1):
+        seconds += timed(train)
+        if epoch < epochs and (held_out is None or epoch % CHECK_EVERY):
+            continue
+        items = rank()
+        curve[epoch] = 0.0 if held_out is None else ndcg(items, held_out)
+        if not best or curve[epoch] > curve[best["epochs"]]:
+            best = {"epochs": epoch, "seconds": seconds, "items": items.tolist()}
+        elif epoch - best["epochs"] >= PATIENCE:
+            break
+    return best | {"curve": curve}
+
+
+def main(library: str, matrix: str, options: str, output: str, *held_out: str) -> None:
+    function, setting, epochs = (json.loads(options)[key] for key in ("fit", "setting", "epochs"))
+    module = import_module(f"{__package__}.{'neural' if library == 'recbole' else 'classical'}")
+    steps = getattr(module, function)(sparse.load_npz(matrix), **setting)
+    results = measure(steps, epochs, *map(sparse.load_npz, held_out))
+    with open(output, "w") as file:
+        print(json.dumps(results | {"version": version(library)}), file=file)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
