@@ -18,10 +18,11 @@ class Model:
     tune: dict[str, Any] = field(default_factory=dict)  # for `ease_native.tune`, not `space`
 
 
+# The search tries the next value in a list before the previous one.
 DROPOUTS = [0, 0.3, 0.5, 0.7, 0.85]
 DECAYS = [0, 0.03, 0.1, 0.3, 1, 3]
 WIDTHS = [50, 100, 200, 400, 800]
-RATES = [0.001, 0.0025, 0.005, 0.01, 0.02]
+RATES = [0.02, 0.01, 0.005, 0.0025, 0.001]
 
 MODELS = {
     "EASE": Model(OURS, "ease"),
@@ -56,7 +57,7 @@ MODELS = {
             "alpha": (60, [4, 8, 15, 30, 60, 120, 240, 480]),
             "factors": (512, [128, 256, 512, 1024, 2048]),
         },
-        trials=7,
+        trials=6,
         epochs=9,
     ),
     "CDAE": Model(
@@ -66,10 +67,10 @@ MODELS = {
             "weight_decay": (0.3, DECAYS),
             "width": (200, WIDTHS),
             "dropout": (0.7, DROPOUTS),
-            "activation": ("tanh", ["sigmoid", "tanh", "relu"]),
             "lr": (0.005, RATES),
+            "activation": ("tanh", ["sigmoid", "tanh", "relu"]),
         },
-        trials=8,
+        trials=9,
         epochs=60,
     ),
     "Mult-DAE": Model(
@@ -91,11 +92,11 @@ MODELS = {
             "weight_decay": (0.1, DECAYS),
             "width": (200, WIDTHS),
             "beta": (0.2, [1, 0.5, 0.2, 0.05, 0]),
-            "dropout": (0.5, DROPOUTS),
             "lr": (0.005, RATES),
+            "dropout": (0.5, DROPOUTS),
             "hidden": ([], [[], [600]]),
         },
-        trials=8,
+        trials=9,
         epochs=60,
     ),
 }
