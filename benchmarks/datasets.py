@@ -62,7 +62,8 @@ def _read(npz: str, text: str, shape: tuple[int, int], *, numbered: bool) -> spa
     raise FileNotFoundError(
         f"Set EASE_NATIVE_DATA (now {folder!r}) to a folder that holds {npz} or the published "
         f"{text}. Gowalla is Data/gowalla/ in GitHub's kuandeng/LightGCN, and citeulike-a is "
-        "GitHub's js05212/citeulike-a."
+        "GitHub's js05212/citeulike-a. The files of citeulike-t are in GitHub's "
+        "MaurizioFD/RecSys2019_DeepLearning_Evaluation."
     )
 
 
@@ -75,12 +76,19 @@ def _complete_journey(user: str) -> sparse.csr_matrix:
     return _binary(users, items, (users.max() + 1, items.max() + 1))
 
 
+def _citeulike_t(part: str) -> sparse.csr_matrix:
+    files = f"citeulike_t_{part}.npz", f"citeulike-t/cf-{part}-10-users.dat"
+    return _read(*files, (7_947, 25_975), numbered=False)
+
+
 _GOWALLA = (29_858, 40_981)
 
 DATASETS: dict[str, Callable[[], sparse.csr_matrix]] = {
     "tiny": lambda: generate(500, 300, 10_000),
     "small": lambda: generate(6_000, 3_000, 1_000_000),
     "ml20m": lambda: generate(136_677, 20_108, 10_000_000),
+    "netflix": lambda: generate(463_435, 17_769, 57_000_000),
+    "million-song": lambda: generate(571_355, 41_140, 34_000_000),
     "wide": lambda: generate(10_000, 1_000_000, 5_000_000),
     "baskets": lambda: _complete_journey("basket_id"),
     "households": lambda: _complete_journey("household_id"),
@@ -89,6 +97,8 @@ DATASETS: dict[str, Callable[[], sparse.csr_matrix]] = {
     "citeulike-a": lambda: _read(
         "citeulike_a.npz", "citeulike-a/users.dat", (5_551, 16_980), numbered=False
     ),
+    "citeulike-t": lambda: _citeulike_t("train"),
+    "citeulike-t-test": lambda: _citeulike_t("test"),
 }
 
 

@@ -1,0 +1,169 @@
+"""Fitting and ranking across a Dask cluster: the extra "dask".
+
+Both use the current `distributed.Client`. Without one they start a cluster in this process, which
+listens on loopback only.
+"""
+
+import copy
+import uuid
+import warnings
+from contextlib import nullcontext
+from typing import Any
+
+import dask
+import dask.dataframe as dd
+from distributed import Client, default_client, get_worker
+
+from ease_native import EASE, GramAccumulator
+
+__all__ = ["fit", "recommend"]
+
+_started: list[Any] = []  # a lazy result needs its cluster to stay
+
+
+def _current() -> Any:
+    try:
+        return default_client()
+    except ValueError:
+        return None
+
+
+def _local() -> Any:
+    # The kernels release the GIL, so one process does as well as many, and holds one matrix.
+    loopback = "127.0.0.1:0"
+    return Client(
+        processes=False,
+        n_workers=1,
+        protocol="tcp://",
+        host="127.0.0.1",
+        dashboard_address=loopback,
+        worker_dashboard_address=loopback,
+        scheduler_kwargs={"dashboard": False},
+    )
+
+
+def _select(ddf: Any, columns: dict[str, Any]) -> Any:
+    if not isinstance(ddf, dd.DataFrame):
+        raise TypeError(f"ddf must be a Dask DataFrame, not {type(ddf).__name__}")
+    for role, name in columns.items():
+        if name not in ddf.columns:
+            raise ValueError(
+                f"ddf needs a column named {name!r}, for the {role}s, but has {list(ddf.columns)}"
+            )
+    return ddf[list(dict.fromkeys(columns.values()))]
+
+
+def _by_user(rows: Any, user: Any) -> Any:
+    """Each user's rows in one partition. Guests would all land in the same one."""
+    return rows.dropna(subset=[user]).shuffle(user, ignore_index=True)
+
+
+def _count_missing(partition: Any, ids: list[Any]) -> int:
+    return int(partition[ids].isna().any(axis=1).sum())
+
+
+def _compact(partition: Any, ids: list[Any]) -> Any:
+    return partition.dropna(subset=ids).astype(dict.fromkeys(ids, "category"))
+
+
+def _accumulate(partitions: list[Any], columns: dict[str, Any], damping: float) -> GramAccumulator:
+    total = GramAccumulator(user_damping=damping, n_threads=get_worker().state.nthreads)
+    for partition in partitions:
+        total.add(partition, **columns)
+    return total
+
+
+def _merged(first: GramAccumulator, second: GramAccumulator) -> GramAccumulator:
+    return copy.copy(first).merge(second)  # a retry needs its inputs as they were
+
+
+def fit(model: EASE, ddf: Any, *, user: Any, item: Any, value: Any = None) -> EASE:
+    """Fit `model` on a Dask DataFrame in any row order, and return it.
+
+    Each worker sums one Gram matrix, they are merged in pairs, and this process inverts the sum.
+    As after `fit_gram`, the model has no users. The arguments are as for `EASE.fit`.
+    """
+    if model.half_life is not None:
+        raise ValueError("half_life is not supported here; put the decayed values in a column")
+    EASE(**model.get_params()).fit([[1]])  # refuse bad parameters before the long part
+    columns = {"user": user, "item": item} | ({} if value is None else {"value": value})
+    rows, ids = _select(ddf, columns), [user, item]
+    read = rows.to_delayed()  # so that the count and the shuffle share one reading
+    shuffled = _by_user(dd.from_delayed(read, rows._meta, verify_meta=False), user)
+    compact = [dask.delayed(_compact)(part, ids) for part in shuffled.to_delayed()]
+    missing = dask.delayed(sum)([dask.delayed(_count_missing)(part, ids) for part in read])
+    with nullcontext(current) if (current := _current()) else _local() as client:
+        *parts, missing = client.compute([*compact, missing])
+        workers = list(client.nthreads())[: len(parts)] or [None]
+        sums = [
+            client.submit(
+                _accumulate,
+                parts[number :: len(workers)],
+                columns,
+                model.user_damping,
+                workers=worker,
+                allow_other_workers=worker is not None,
+            )
+            for number, worker in enumerate(workers)
+        ]
+        del parts
+        while len(sums) > 1:
+            sums = [*sums[2:], client.submit(_merged, *sums[:2])]
+        total, n_missing = sums.pop().result(), int(missing.result())
+    if n_missing:
+        message = f"{n_missing:,} rows of ddf have no {user!r} or no {item!r} and were left out"
+        warnings.warn(message, stacklevel=2)
+    return model.fit_gram(total)
+
+
+def _held(model: EASE) -> EASE:
+    return model
+
+
+def _rank(
+    partition: Any, model: EASE, columns: dict[str, Any], options: dict[str, Any], texts: list[str]
+) -> Any:
+    model = copy.copy(model).set_params(n_threads=1)  # a worker runs a task on each of its threads
+    if "item" in columns:
+        named = {name: model.columns_[role] for role, name in columns.items()}
+        top = model.recommend(histories=partition.rename(columns=named), **options)
+    else:
+        top = model.recommend(partition[columns["user"]].unique(), **options)
+    return top.to_pandas().astype(dict.fromkeys(texts, "string"))  # even if it is empty
+
+
+def recommend(model: EASE, ddf: Any, *, user: Any = None, item: Any = None, **options: Any) -> Any:
+    """A lazy Dask DataFrame of user, item, rank and score.
+
+    Parameters
+    ----------
+    ddf : Dask DataFrame
+        The users' histories, in any row order. If it has no column but `user`, training users.
+    user, item : str, optional
+        Its columns; by default those of the fit. Values and times have the names that they had.
+    **options
+        Those of `EASE.recommend`. Per user, give pandas tables, which are matched by id.
+    """
+    named = {
+        **model.columns_,
+        **{r: n for r, n in (("user", user), ("item", item)) if n is not None},
+    }
+    if model.half_life is None:
+        named["time"] = None
+    columns = {role: name for role, name in named.items() if name is not None}
+    if item is None and list(getattr(ddf, "columns", ())) == [columns["user"]]:
+        columns = {"user": columns["user"]}
+    rows = _by_user(_select(ddf, columns), columns["user"])
+    users = rows._meta[columns["user"]].dtype
+    kinds = {
+        "user": getattr(users, "categories", rows._meta[columns["user"]]).dtype,
+        "item": model.items_.dtype,
+    }
+    texts = [role for role, dtype in kinds.items() if dtype.kind in "OU"]
+    meta = _rank(rows._meta, model, columns, options, texts)  # which also checks the options
+    if _current() is None:
+        _started.append(_local())
+    # Unlike scattered data, a task's result can be made again if the workers that hold it die.
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
+        held = default_client().submit(_held, model, key=f"ease-native-{uuid.uuid4().hex}")
+    return rows.map_partitions(_rank, dask.delayed(held), columns, options, texts, meta=meta)
