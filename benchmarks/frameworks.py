@@ -38,7 +38,7 @@ def measure(python: Path, framework: str, side: str, X: sparse.csr_matrix) -> Re
         for name, part in split(X).items():
             sparse.save_npz(Path(folder, name), part, compressed=False)
         command = [python, "-m", "benchmarks.frameworks_worker", framework, side, folder]
-        if failure := runner._execute(command, timeout=None):
+        if failure := runner.execute(command, timeout=None):
             return {"failure": failure}
         return json.loads(Path(folder, "results.json").read_text())
 

@@ -38,14 +38,14 @@ def run(
         output = Path(folder, "results.jsonl")
         output.touch()
         arguments = [library, paths[0], json.dumps(options or {}), output, *paths[1:]]
-        failure = _execute([python, "-m", worker, *arguments], timeout)
+        failure = execute([python, "-m", worker, *arguments], timeout)
         results: dict[str, Any] = {"failure": failure} if failure else {}
         for line in output.read_text().split("\n")[:-1]:  # a kill can cut the last line short
             results |= json.loads(line)
     return results
 
 
-def _execute(command: list[Any], timeout: float | None) -> str | None:
+def execute(command: list[Any], timeout: float | None) -> str | None:
     """Return why the command failed, if it did."""
     env = {name: value for name, value in os.environ.items() if name not in UNSET}
     try:

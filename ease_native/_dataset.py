@@ -52,12 +52,12 @@ class Dataset:
         return replace(self, histories=log.decayed(rows, recency), recency=recency)
 
     def on_items(self, items: Labels) -> Self:
-        """The same data over more items, among which the present ones keep their order."""
+        """The same data over more items, or without some unused ones, in the same order."""
         if len(items) == len(self.items):
             return self
         places, n = items.find(self.items.ids, "the data"), len(items)
         popularity = np.zeros(n, self.popularity.dtype)
-        popularity[places] = self.popularity
+        popularity[places[places >= 0]] = self.popularity[places >= 0]
         log = self.log
         return replace(
             self,

@@ -84,8 +84,18 @@ def add(data: Dataset, X: Any, columns: Columns, item_features: Any) -> tuple[Da
         data, users=users, histories=rows, popularity=popularity, log=log, retired=retired
     )
     if item_features is not None:
-        data = _dataset.with_features(data, item_features)
+        data = _dataset.with_features(_without_features(data), item_features)
     return data, before, after
+
+
+def _without_features(data: Dataset) -> Dataset:
+    """And without the items that only they named."""
+    if data.tags is None or data.numbered:
+        return data
+    kept = (data.popularity > 0) | (data.tags.column_counts() == 0)
+    if data.log:
+        kept[data.log.items] = True
+    return replace(data, tags=None).on_items(data.items.only(kept)[0])
 
 
 def _sum(a: Rows, b: Rows, has_values: bool) -> Rows:
@@ -93,7 +103,8 @@ def _sum(a: Rows, b: Rows, has_values: bool) -> Rows:
     logs = [
         Log(r.entry_rows(), r.indices, shape, r.numbers() if has_values else None) for r in (a, b)
     ]
-    return Log.joined(logs, shape).rows("X")
+    # Each is a sum already, which may carry the rounding of far larger terms.
+    return Log.joined(logs, shape).rows("X", rounding=1e-9)
 
 
 def remove(data: Dataset, users: Any, items: Any, before: Any, missing_ok: bool) -> Dataset:
@@ -111,27 +122,21 @@ def remove(data: Dataset, users: Any, items: Any, before: Any, missing_ok: bool)
         if log.times is None:
             raise ValueError("before= needs the interactions' times, but the fit had no time=")
         kept &= log.times >= _times.moment(before, log.dated, "before")
-    log, tags, labels, retired = log.where(kept), data.tags, data.items, None
+    log, tags, retired = log.where(kept), data.tags, None
     if tags is not None:
         tags = tags.where(~gone_items[tags.indices])
         tags = tags.take(np.flatnonzero(np.diff(tags.indptr)).astype(np.int32))
     if data.numbered:
-        retired = np.union1d(
-            np.flatnonzero(gone_items), [] if data.retired is None else data.retired
-        )
-        retired = retired.astype(np.int32)
+        earlier: Any = [] if data.retired is None else data.retired
+        retired = np.union1d(np.flatnonzero(gone_items), earlier).astype(np.int32)
     else:
-        all_users, user_places = all_users.only(log.users)
-        labels, places = labels.only(
-            log.items if tags is None else np.append(log.items, tags.indices)
-        )
-        tags = tags and tags.renumbered(places, len(labels))
-        shape = len(all_users), len(labels)
-        log = log._replace(users=user_places[log.users], items=places[log.items], shape=shape)
+        # Without the events, a user whose purchases were all returned shows only by their id.
+        idle = np.flatnonzero((np.diff(rows.indptr) == 0) & ~gone_users & (data.log is None))
+        all_users, places = all_users.only(np.append(log.users, idle))
+        log = log._replace(users=places[log.users], shape=(len(all_users), log.shape[1]))
     rows = log.rows("the data")
-    return replace(
+    data = replace(
         data,
-        items=labels,
         users=all_users,
         histories=rows,
         popularity=rows.column_counts(),
@@ -139,6 +144,8 @@ def remove(data: Dataset, users: Any, items: Any, before: Any, missing_ok: bool)
         tags=tags,
         retired=retired,
     )
+    used = log.items if tags is None else np.append(log.items, tags.indices)
+    return data if data.numbered else data.on_items(data.items.only(used)[0])
 
 
 def _mask(labels: Labels, ids: Any, name: str, missing_ok: bool) -> Array:

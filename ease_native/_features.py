@@ -1,6 +1,6 @@
 """Item features, as rows of tags x items."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -24,12 +24,16 @@ def read(features: Any, item: Any) -> tuple[Rows, Labels | None]:
 
 def _from_mapping(features: Mapping[Any, Any]) -> tuple[Rows, Labels]:
     items, positions = Labels.sort(Labels.given(list(features), NAME).ids, NAME)
-    lists = [[t] if isinstance(t, str) else as_list(t, "an item's tags") for t in features.values()]
+    lists = [
+        [t] if isinstance(t, str) or not isinstance(t, Iterable) else as_list(t, "an item's tags")
+        for t in features.values()
+    ]
     numbers: dict[Any, int] = {}
     tags = [numbers.setdefault(tag, len(numbers)) for own in lists for tag in own]
     owners = np.repeat(positions, [len(own) for own in lists])
     log = Log(np.array(tags, np.int32), owners, (len(numbers), len(items)))
-    present = np.array([tag is not None and tag == tag for tag in numbers], bool)
+    # None, NaN and pandas' NA, which is neither equal to itself nor not, are no tags.
+    present = np.array([tag is not None and str(tag == tag) == "True" for tag in numbers], bool)
     return log.where(present[log.users]).rows(NAME), items
 
 
@@ -44,7 +48,9 @@ def _from_table(table: Any, item: Any) -> tuple[Rows, Labels]:
     items, positions = _interactions.encode(ids)
     parts = []
     for series in others:
-        if series.dtype.is_nested() or isinstance(next(iter(series), None), list | np.ndarray):
+        if series.dtype.is_nested() or isinstance(
+            next(iter(series.drop_nulls()), None), list | np.ndarray
+        ):
             raise TypeError(f"the column {series.name!r} of {NAME} holds lists; explode it first")
         codes, distinct = _tables.factorize(series)
         missing = np.append(distinct != distinct, True)

@@ -145,7 +145,7 @@ class Labels:
         return Labels(_to_array(self.ids.tolist() + new.tolist(), name))
 
     def only(self, used: Array) -> tuple["Labels", Array]:
-        """The ids at these positions, which may repeat; and each present id's place among them."""
+        """The ids at these positions, or in this mask; and each present id's place among them."""
         kept = np.zeros(len(self), bool)
         kept[used] = True
         return Labels(self.ids[kept]), np.cumsum(kept, dtype=np.int32) - 1

@@ -227,6 +227,12 @@ def _with_times(rows: Rows, time: Any, name: str) -> Log:
         raise ValueError("time has repeated entries, which SciPy would add up; pass a table")
     users = rows.entry_rows()
     found = np.append(times.numbers(), 0)[times.find(users, rows.indices)]
+    if sp.issparse(time) and not found.all():
+        stored = time.tocoo()
+        zeros = Log(stored.row, stored.col, shape).where(stored.data == 0).rows("time")
+        if (absent := (found == 0) & (zeros.find(users, rows.indices) < 0)).any():
+            at = absent.argmax()
+            raise ValueError(f"time stores nothing at row {users[at]}, column {rows.indices[at]}")
     return Log(users, rows.indices, shape, rows.numbers(), found)
 
 

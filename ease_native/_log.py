@@ -41,7 +41,7 @@ class Log(NamedTuple):
     def where(self, kept: Array) -> "Log":
         return Log._make(f[kept] if isinstance(f, np.ndarray) else f for f in self)
 
-    def rows(self, name: str) -> Rows:
+    def rows(self, name: str, rounding: float = 1e-14) -> Rows:
         """Repeats are summed, or count once if there are no values."""
         values = self.values
 
@@ -55,7 +55,7 @@ class Log(NamedTuple):
             if matrix.nnz < len(values) and values.min() < 0:
                 # 0.1 + 0.2 - 0.3 is a purchase returned in full, whatever the rounding leaves.
                 gross = compress(np.abs(values, dtype=np.float64)).data
-                matrix.data[np.abs(matrix.data) < 1e-14 * gross] = 0
+                matrix.data[np.abs(matrix.data) < rounding * gross] = 0
         indices = matrix.indices.astype(np.int32, copy=False)
         pattern = Rows(matrix.indptr.astype(np.int64), indices, None, self.shape[1])
         return with_values(pattern, matrix.data, name)

@@ -73,6 +73,12 @@ def collected(table: Any) -> Any:
 
 def take(table: Any, rows: Array) -> Any:
     """The rows at these positions, in a table of the same kind."""
+    if hasattr(type(table), "column_names"):  # Arrow cannot take from views
+        import pyarrow as pa
+
+        plain = {"string_view": pa.large_string(), "binary_view": pa.large_binary()}
+        fields = [f.with_type(plain.get(str(f.type), f.type)) for f in table.schema]
+        table = table.cast(pa.schema(fields, table.schema.metadata))
     return table.take(rows) if hasattr(type(table), "take") else table[rows]
 
 

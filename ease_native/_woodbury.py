@@ -5,8 +5,11 @@ Woodbury's identity P then loses W' inverse(S + W V') W, where W = V P.
 """
 
 import logging
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
+from scipy.linalg import cholesky, solve_triangular
 
 from ease_native import _gram, _lapack, _memory, _native, _precision, _solver, _threads
 from ease_native._dataset import Dataset
@@ -49,10 +52,9 @@ def update(
     ):
         return None
     precision = _widened(weights, old.items.find(data.items.ids, "X"), problem)
-    signs = np.repeat([1.0, -1.0], [after.n_rows, before.n_rows])
     try:
         if rank:
-            _subtract(precision, Rows.stack([after, before]), signs, settings.n_threads)
+            _subtract(precision, Rows.stack([after, before]), after.n_rows, settings.n_threads)
         updated = _solver.checked(problem, precision)
     except (_precision.Inaccurate, np.linalg.LinAlgError) as error:
         logger.info("The update has drifted, so the model is refitted: %s", error)
@@ -73,17 +75,30 @@ def _widened(weights: DenseWeights, sources: Array, problem: Problem) -> Array:
     return precision
 
 
-def _subtract(precision: Array, rows: Rows, signs: Array, n_threads: int) -> None:
-    n = len(precision)
+def _subtract(precision: Array, rows: Rows, n_added: int, n_threads: int) -> None:
+    """The added rows take Z'Z from P, and the removed ones then give Y'Y back.
+
+    Cholesky's factors keep the zeros between unrelated users exact, and so the ties among scores.
+    """
+    n, added, removed = len(precision), slice(n_added), slice(n_added, None)
     products = np.empty((rows.n_rows, n), precision.dtype)
     DenseWeights(precision, symmetric=True).score(rows, products, n_threads, unreported)
-    small = rows.to_scipy() @ products.T.astype(np.float64) + np.diag(signs)
-    with _threads.blas_threads(n_threads), Progress("Updating", len(signs) * n**2) as progress:
-        values, vectors = np.linalg.eigh((small + small.T) / 2)
-        with np.errstate(all="ignore"):  # the check fails whatever is not finite
-            roots = ((vectors / np.sqrt(np.abs(values))).T @ products).astype(precision.dtype)
+    products = products.astype(np.float64)
+    small = rows.to_scipy() @ products.T
+    small = (small + small.T) / 2
+    with _threads.blas_threads(n_threads), Progress("Updating", len(small) * n**2) as progress:
         job = _gram.blas_job(progress.advance, n_threads)
-        for sign in (1, -1):
-            if len(part := roots[sign * values > 0]):
-                _lapack.add_gram(part, -sign, precision, job)
+        divide = _by_root(np.eye(n_added) + small[added, added])
+        Z, F = divide(products[added]), divide(small[added])[:, removed]
+        _lapack.add_gram(Z.astype(precision.dtype, order="C"), -1, precision, job)
+        if n_added < len(small):
+            divide = _by_root(np.eye(F.shape[1]) - small[removed, removed] + F.T @ F)
+            Y = divide(products[removed] - F.T @ Z)
+            _lapack.add_gram(Y.astype(precision.dtype, order="C"), 1, precision, job)
     _gram.mirror(precision, _threads.after_blas(8 * n**2, n_threads))
+
+
+def _by_root(matrix: Array) -> Callable[[Array], Array]:
+    """Division by its lower Cholesky factor."""
+    root = cholesky(matrix, lower=True, check_finite=False)
+    return partial(solve_triangular, root, lower=True, check_finite=False)

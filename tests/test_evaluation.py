@@ -51,6 +51,13 @@ def test_random_splits_lose_nothing_and_leak_nothing(table, events, splitter):
     assert pairs(splitter(data, **IDS, seed=1).test) != pairs(parts[1])
 
 
+def test_arrow_views_are_split_too(events):
+    data = pl.DataFrame(events).to_arrow(compat_level=pl.CompatLevel.newest())
+    assert rows(split_items(data, **IDS).test) == rows(
+        split_items(pl.DataFrame(events), **IDS).test
+    )
+
+
 def test_shares_of_a_matrix():
     counts = np.diff(X.indptr)
     expected = np.where(counts >= 2, np.maximum(counts // 5, 1), 0)
@@ -153,6 +160,10 @@ def test_tables_matrices_and_lists_agree(table, events):
         [[i for u, i in pairs(part) if u == user] for user in users] for part in (test, histories)
     ]
     masks = [np.array([np.isin(model.items_, row) for row in part]) for part in lists]
+    with pytest.raises(TypeError, match="no order, so histories must name theirs"):
+        evaluate(model, test, lists[1])
+    with pytest.warns(UserWarning, match="for users who were held out, pass histories="):
+        evaluate(model, test)
     assert dict(evaluate(model, *lists)) == pytest.approx(expected)
     assert dict(evaluate(model, *masks)) == pytest.approx(expected)
     assert expected["ndcg@20"] > 0.1
@@ -162,12 +173,13 @@ def test_rankings_from_elsewhere(table, events):
     train, test, _ = split_items(table(events), **IDS)
     model = EASE(10).fit(train, **IDS)
     expected, top = evaluate(model, test, k=5), model.recommend(k=5)
-    tested = model.recommend(sorted({user for user, _ in pairs(test)}), k=5)
     shuffled = top.to_pandas().sample(frac=1, random_state=0)
     for rankings in (
         top,
-        tested.items,
-        tested.items.tolist(),
+        {
+            u: dict(zip(items[::-1], range(5), strict=True))
+            for u, items in zip(top.users, top.items, strict=True)
+        },
         dict(zip(top.users[::-1], top.items[::-1], strict=True)),
         shuffled.drop(columns="score"),
         shuffled.drop(columns="rank"),
@@ -176,11 +188,28 @@ def test_rankings_from_elsewhere(table, events):
     ):
         result = evaluate(rankings, test, k=5, train=train, **IDS)
         assert result.records() == expected.records()
+    with pytest.raises(TypeError, match="no order, so the rankings, as a dict or a table, must"):
+        evaluate(top.items, test, train=train, **IDS)
+    with pytest.raises(ValueError, match="need a column 'rank' or 'score'"):
+        evaluate(shuffled.set_axis(["user", "item", "a", "b"], axis=1), test, train=train, **IDS)
+    hits = shuffled[[pair in pairs(test) for pair in rows(shuffled, "user", "item")]]
+    assert evaluate(hits, test, k=5, train=train, **IDS)["ndcg@5"] == expected["ndcg@5"]
+
+
+def test_rankings_get_the_filters_of_their_baselines():
+    train, test, _ = split_items(X)
+    model, rng = EASE(10).fit(train), np.random.default_rng(0)
+    everything = model.recommend(k=60, exclude_seen=False).items
+    masks = {name: rng.random(X.shape) < 0.6 for name in ("candidates", "exclude")}
+    for options in ({}, {"exclude_seen": False}, {"allow": range(40), "deny": [3]}, masks):
+        result = evaluate(everything.tolist(), test, k=5, train=train, **options)
+        assert result.records() == evaluate(model, test, k=5, **options).records()
+    assert "seen before or filtered, and so taken out" in str(result)
 
 
 def test_a_ranking_gains_nothing_from_repeats_or_absence():
     test = np.array([[0, 0, 1], [0, 1, 0], [0, 0, 0], [0, 1, 1]])
-    result = evaluate({0: [99, 2, 2], 3: [1, 1, 1]}, test, k=3, train=T)
+    result = evaluate({0: [99, 2, 2], 3: [1, 1, 1]}, test, k=3, train=T, exclude_seen=False)
     assert result["recall@3"] == pytest.approx((1 + 0 + 0.5) / 3)
     assert result["mrr@3"] == pytest.approx((0.5 + 0 + 1) / 3)
     assert "Rankings shorter than 3: 1, of which 1 are missing" in str(result)

@@ -317,7 +317,7 @@ def test_import_is_silent_and_loads_no_extra(python):
     result = python("""
         import sys, ease_native
         ease_native.EASE().fit([[1, 1]]).recommend()
-        extras = {"pandas", "polars", "pyarrow", "rich", "sklearn", "typer"}
+        extras = {"duckdb", "matplotlib", "pandas", "polars", "pyarrow", "rich", "sklearn", "typer"}
         print(extras & set(sys.modules))
     """)
     assert (result.stdout, result.stderr) == ("set()\n", "")
@@ -325,11 +325,11 @@ def test_import_is_silent_and_loads_no_extra(python):
 
 @pytest.mark.parametrize("name", ["", *_cpu.instruction_sets])
 def test_instruction_set_can_be_forced(python, name):
-    code = "import ease_native; print(ease_native._native.kernels.__name__)"
+    code = "import ease_native as e; e.EASE; print(e._native.kernels.__name__)"
     result = python(code, env={**os.environ, "EASE_NATIVE_ISA": name})
     assert result.stdout == f"ease_native._kernels_{name or _cpu.instruction_sets[-1]}\n"
 
 
 def test_unknown_instruction_set(python):
-    result = python("import ease_native", env={**os.environ, "EASE_NATIVE_ISA": "sve9"})
+    result = python("from ease_native import EASE", env={**os.environ, "EASE_NATIVE_ISA": "sve9"})
     assert "'sve9', but this processor runs only baseline" in result.stderr

@@ -6,7 +6,18 @@ import pytest
 import scipy.sparse as sp
 from matplotlib import pyplot
 
-from ease_native import EASE, PrecisionError, _gram, _lapack, _solver, evaluate, plot, tune
+from ease_native import (
+    EASE,
+    PrecisionError,
+    _gram,
+    _lapack,
+    _memory,
+    _planner,
+    _solver,
+    evaluate,
+    plot,
+    tune,
+)
 from ease_native.evaluation import _search, split, split_users
 from tests.oracle import T, assert_weights, family
 
@@ -85,14 +96,24 @@ def test_the_gram_matrix_is_computed_once(monkeypatch):
     assert len(fills) == 2  # and once for all the data
 
 
-def test_factored_weights_are_tuned_too():
+def test_factored_weights_are_tuned_too(monkeypatch):
+    monkeypatch.setattr(_memory, "available", lambda: 2e9)
     wide = sp.hstack([X[:200], sp.csr_array((200, 30_000))])
     best = tune(wide, regularization=30, variants=["item_damping", "nonnegative"])
     assert best.model.form_ == "factored"
+    assert "nonnegative was not tried" in str(best)
     train, test, _ = split(wide)
     for trial in best.trials:
         result = evaluate(EASE(30, item_damping=trial["item_damping"]).fit(train), test, k=20)
         assert result["ndcg@20"] == pytest.approx(trial["score"], abs=2e-3)
+
+
+def test_nonnegative_is_tried_wherever_dense_weights_fit(monkeypatch):
+    monkeypatch.setattr(_planner, "DENSE_BYTES", 0)
+    wide = sp.hstack([X[:100], sp.csr_array((100, 3000))])
+    assert EASE().fit(wide).form_ == "factored"
+    trials = tune(wide, regularization=30, variants=["nonnegative"]).trials
+    assert [trial["nonnegative"] for trial in trials] == [False, True]
 
 
 def test_times_bring_a_time_split_and_a_half_life():

@@ -161,6 +161,26 @@ def test_the_update_is_low_rank_with_new_items_and_falls_back_on_drift(isa, capl
     assert "drifted" in caplog.text
 
 
+def test_an_update_keeps_exact_zeros_and_so_the_ties(caplog):
+    caplog.set_level(logging.INFO)
+    X, new = np.random.default_rng(0).random((200, 100)) < 0.1, np.zeros((205, 101))
+    new[[5, 200, 201, 203, 204], :9] = new[202, 100] = 1
+    model, fresh = EASE().fit(X).partial_fit(new), EASE().fit(np.pad(X, ((0, 5), (0, 1))) + new)
+    assert "at rank 7" in caplog.text
+    assert_same(model.recommend([202]), fresh.recommend([202]))
+
+
+def test_returns_across_batches():
+    def purchases(user, item, *values):
+        return pd.DataFrame({"user": user, "item": item, "value": values})
+
+    data = pd.concat(
+        [events(0, 50), purchases("a", "i1", 1000.1, -1000), purchases("b", "i1", 1, -1)]
+    )
+    model = EASE().fit(data, **IDS, value="value").partial_fit(purchases("a", "i1", -0.1))
+    assert model.history("a") == model.forget(data["user"][:1]).history("b") == {}
+
+
 def test_new_parameters_and_features_apply():
     old, new = events(0, 900, 200, 90), events(1, 2)
     both = pd.concat([old, new])
@@ -171,6 +191,10 @@ def test_new_parameters_and_features_apply():
     assert_fresh(
         EASE(5).partial_fit(old, **IDS).partial_fit(new, item_features=TAGS),
         EASE(5).fit(both, **IDS, item_features=TAGS),
+    )
+    model = EASE(5).fit(old, **IDS, item_features={"discontinued": [1], **TAGS})
+    assert_fresh(
+        model.partial_fit(new, item_features=TAGS), EASE(5).fit(both, **IDS, item_features=TAGS)
     )
 
 

@@ -195,6 +195,8 @@ def test_mistakes_with_times():
         EASE(half_life=3).fit(orders, **IDS)
     with pytest.raises(ValueError, match=r"time has shape \(3, 4\), but X has \(4, 3\)"):
         EASE().fit(T, time=T.T)
+    with pytest.raises(ValueError, match="time stores nothing at row 0, column 1"):
+        EASE().fit(T, time=sp.csr_array(T * [1, 0, 1]))
     with pytest.raises(TypeError, match="time= must name a column"):
         EASE().fit(orders, **IDS, time=orders["time"])
     model = EASE(half_life=1e6).fit(orders, **IDS, time="time")
@@ -218,7 +220,7 @@ def test_features_recommend_an_item_that_nobody_has(table):
     tags = np.array([[1, 0, 0], [0, 1, 1], [0, 1, 1], [1, 0, 0]])
     B = family([[1, 1, 0, 0], [1, 0, 0, 1], [0, 1, 0, 1]], 1, tags, feature_weight=2)
     for features in (
-        {"c": ["x", None], "a": "x", "b": ("y", 1), "bb": {"y", 1}},
+        {"c": ["x", None, pd.NA, np.nan], "a": "x", "b": ("y", 1), "bb": {"y", 1}},
         table({"item": ["bb", "a", "c", "b"], "brand": list("yxxy"), "shelf": [1, None, None, 1]}),
         table({"tag": list("xyzyzxx"), "item": ["a", "b", "b", "bb", "bb", "c", "c"]}),
     ):

@@ -4,7 +4,7 @@ import re
 import warnings
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import ease_native
@@ -82,13 +82,13 @@ class Reader:
     def table(self, path: str | list[str], *roles: str, **named: Any) -> Any:
         """--user-column and --item-column apply to those files that have such columns."""
         given = {role: getattr(self._lookup, f"{role}_column") for role in roles}
-        read = partial(ease_native.files.read_columns, path, **self._spelling.given())
+        read, options = ease_native.files.read_columns, self._spelling.given()
         try:
-            return read(given | named)
+            return read(path, given | named, **options)
         except ValueError as error:
             if ": no column " in str(error) and any(given.values()):
                 with suppress(ValueError):
-                    return read(dict.fromkeys(roles) | named)
+                    return read(path, dict.fromkeys(roles) | named, **options)
             raise
 
     def listed(

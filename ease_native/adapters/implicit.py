@@ -76,7 +76,7 @@ class EASE(RecommenderBase):
         """
         model, users = self._model(), np.atleast_1d(userid)
         if user_items is None and not (filter_already_liked_items or recalculate_user):
-            who = {"users": users}
+            who: dict[str, Any] = {"users": users}
         elif not sp.issparse(user_items) or user_items.format != "csr":
             raise ValueError(f"user_items must be a CSR matrix, not {type(user_items).__name__}")
         elif user_items.shape[0] != len(users):
@@ -88,7 +88,7 @@ class EASE(RecommenderBase):
             who = {"histories": user_items}
         items, N = _selection(model, items, filter_items, N)
         top = model.recommend(
-            **who,  # type: ignore[arg-type]
+            **who,
             k=max(N, 1),
             exclude_seen=filter_already_liked_items,
             allow=items,

@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-
 from ease_native import _dataset, _threads
 from ease_native._errors import positive_int
 from ease_native._model import EASE
@@ -46,9 +44,9 @@ def evaluate(
     Parameters
     ----------
     model : EASE, or rankings
-        A fitted model; or item ids, best first, from anywhere: an array or lists with a row per
-        user of `test`, a dict by user, a table with a column "rank" or "score", or
-        `Recommendations`.
+        A fitted model; or item ids, best first, from anywhere: a dict by user, a table with a
+        column "rank" or "score", `Recommendations`, or an array or lists with a row per row of
+        a `test` that is no table.
     test : table, matrix or lists of ids
         What to find; values of 0 or below do not count. A table is matched by user id. The other
         forms have a row per training user, or per history.
@@ -61,8 +59,8 @@ def evaluate(
     train, user, item, value, time
         Only with rankings: what they were made from, as for `EASE.fit`. The baselines need it.
     **options
-        Those of `EASE.recommend`. The baselines get the same filters. Users whom the model does
-        not know get the most popular items, unless `unknown_users` is "raise".
+        Those of `EASE.recommend`. The filters apply to baselines and rankings too. Users whom the
+        model does not know get the most popular items, unless `unknown_users` is "raise".
 
     Examples
     --------
@@ -73,7 +71,10 @@ def evaluate(
     ks, columns = _depths(k), Columns(user, item, value, time)
     if isinstance(model, EASE):
         if any(argument is not None for argument in (train, *columns)):
-            raise TypeError("a fitted model knows its training data; train= is for other rankings")
+            raise TypeError(
+                "a fitted model knows its training data and columns, times included, from fit; "
+                "train= and the columns are for other rankings"
+            )
         state = model._state()
         exam = Exam(state, test, histories, options, _threads.resolve(model.n_threads))
         return Evaluation(exam, exam.rank(state.weights, exam.histories, ks[-1]), ks, recent)
@@ -84,13 +85,9 @@ def evaluate(
         )
     data = _dataset.read(train, columns, name="train")
     exam = Exam(data, test, histories, options, _threads.resolve(None))
-    ranked, lengths = _foreign.read(model, exam, ks[-1])
+    ranked, notes = _foreign.read(model, exam, ks[-1])
     result = Evaluation(exam, exam.mark(ranked), ks, recent, is_ours=False)
-    if n_short := np.count_nonzero(lengths < ks[-1]):
-        result.notes.append(
-            f"Rankings shorter than {ks[-1]:,}: {n_short:,}, of which "
-            f"{np.count_nonzero(lengths == 0):,} are missing; the empty places count as misses."
-        )
+    result.notes += notes
     return result
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from ease_native import _interactions, _ranking, _request, _tables
 from ease_native._dataset import Dataset
+from ease_native._errors import warn
 from ease_native._ids import Labels, as_list
 from ease_native._log import Log
 from ease_native._ranking import TieOrder
@@ -51,7 +52,10 @@ class Exam:
             raise TypeError(f"there is no option {name!r}; recommend has {', '.join(OPTIONS)}")
         self.data, self.given, self.n_threads = data, _tables.collected(histories), n_threads
         relevant, self.user_ids, self.items = _read_test(test, data)
-        self.n_rows = relevant.n_rows
+        self.n_rows, self.options = relevant.n_rows, options
+        for name in ("histories", "candidates", "exclude"):
+            if (given := options.get(name, histories if name == "histories" else None)) is not None:
+                self.require_ids(_tables.is_table(given), name)
         self.sitting = np.flatnonzero(np.diff(relevant.indptr)).astype(np.int32)
         self.relevant = relevant.take(self.sitting)
         self.places = np.append(self.items.find(data.items.ids, "test"), np.int32(-1))
@@ -67,6 +71,14 @@ class Exam:
         self.boost = None if boost is None else _request.multipliers(data, boost)
         self._origin = self._find_users(options.get("unknown_users", "popular"))
         self.histories = self.histories_in(data)
+        if histories is None and not len(self.histories.indices):
+            warn("no user of test has training data; for users who were held out, pass histories=")
+
+    def require_ids(self, has_ids: bool, name: str) -> None:
+        if self.user_ids is not None and not has_ids:
+            raise TypeError(
+                f"test is a table, whose users have no order, so {name} must name theirs"
+            )
 
     def _filter(self, given: Any, name: str) -> Rows | None:
         if given is None:
@@ -124,6 +136,17 @@ class Exam:
             self.boost if order is None else None,
         )
         return self.mark(self.places[positions])
+
+    def admits(self, users: Array, items: Array) -> Array:
+        """Whether the filters let each user have that one of `self.items`."""
+        allowed = ~self.catalogue & (self.options.get("allow") is None)
+        allowed[self.places[self.order.items]] = True
+        admitted, own = allowed[items], self.data.items.find(self.items.ids, "test")[items]
+        for rows in (self.histories if self.exclude_seen else None, self.excluded):
+            admitted &= rows is None or rows.find(users, own) < 0
+        return np.asarray(
+            admitted & (self.candidates is None or self.candidates.find(users, own) >= 0)
+        )
 
     def mark(self, ranked: Array) -> Marks:
         return Marks.of(ranked, self.relevant, self.catalogue)

@@ -9,70 +9,111 @@ import numpy as np
 from ease_native import _interactions, _tables
 from ease_native._ids import Labels, as_list
 from ease_native._results import Recommendations
-from ease_native._rows import Array
+from ease_native._rows import Array, Rows
 from ease_native._tables import Columns
 from ease_native.evaluation._exam import Exam
 
 NAME = "the rankings"
 
 
-def read(rankings: Any, exam: Exam, k: int) -> tuple[Array, Array]:
-    """The first k positions for each of the exam's users, and the length of their list.
+def read(rankings: Any, exam: Exam, k: int) -> tuple[Array, list[str]]:
+    """The first k positions for each of the exam's users, and what to say about them.
 
-    Padding, an unknown item and an item's second mention keep their places, as -1.
+    What the exam's filters rule out is taken out, as it is for the baselines. Padding, a gap in the
+    ranks, an unknown item and an item's second mention keep their places, as -1.
     """
-    named = None
-    if _tables.is_table(rankings):
-        named, lengths, items = _from_table(rankings, exam)
-    else:
-        if isinstance(rankings, Recommendations):
-            if rankings._users is not None:
-                named = Labels.given(rankings.users, NAME)
-            rankings = rankings.items
-        elif isinstance(rankings, Mapping):
-            named, rankings = Labels.given(list(rankings), NAME), list(rankings.values())
-        lengths, items = _from_lists(rankings, exam.items)
+    if exam.boost is not None:
+        raise TypeError("boost= needs a model's scores; apply it where the rankings are made")
+    lists, named = (
+        _from_table(rankings, exam)
+        if _tables.is_table(rankings)
+        else _from_lists(rankings, exam.items)
+    )
+    exam.require_ids(named is not None, f"{NAME}, as a dict or a table,")
     if named is not None:
         ids = exam.sitting if exam.user_ids is None else exam.user_ids[exam.sitting]
-        rows = named.find(ids, f"test, matched to the users of {NAME},")
-    elif len(lengths) == exam.n_rows:
-        rows = exam.sitting
+        lists = lists.take(named.find(ids, f"test, matched to the users of {NAME},"))
+    elif lists.n_rows == exam.n_rows:
+        lists = lists.take(exam.sitting)
     else:
         raise ValueError(
-            f"{NAME} need one row per user of test, {exam.n_rows:,}, but have {len(lengths):,}; "
-            "to match them by id, pass a dict or a table"
+            f"{NAME} need one row per row of test, {exam.n_rows:,}, but have {lists.n_rows:,}"
         )
-    starts, lengths = np.append(0, np.cumsum(lengths))[rows], np.append(lengths, 0)[rows]
-    ranks = np.arange(max(1, min(k, lengths.max())))
-    at = np.where(ranks < lengths[:, None], starts[:, None] + ranks, -1)
-    ranked = np.append(items, np.int32(-1))[at]
-    order = np.argsort(ranked, kind="stable")
-    ordered = np.take_along_axis(ranked, order, 1)
-    users, places = np.nonzero(ordered[:, 1:] == ordered[:, :-1])
-    ranked[users, order[users, places + 1]] = -1
-    return ranked, lengths
+    users, items = lists.entry_rows(), lists.indices
+    out = (items >= 0) & ~exam.admits(users, items)
+    gone = np.append(0, np.cumsum(out))
+    ranks = lists.numbers().astype(np.int64) - (gone[:-1] - gone[lists.indptr[users]])
+    shown = ~out & (ranks < k)
+    lengths = np.bincount(users[shown], minlength=lists.n_rows)
+    first = np.zeros(len(items), bool)
+    first[
+        np.unique(users.astype(np.int64) * (len(exam.items) + 1) + items, return_index=True)[1]
+    ] = True
+    ranked = np.full((lists.n_rows, ranks[shown].max(initial=0) + 1), -1, np.int32)
+    ranked[users[shown & first], ranks[shown & first]] = items[shown & first]
+    notes = []
+    if gone[-1]:
+        notes.append(
+            f"Ranked items that were seen before or filtered, and so taken out: {gone[-1]:,}."
+        )
+    if n_short := np.count_nonzero(lengths < k):
+        n_missing = np.count_nonzero(lengths == 0)
+        notes.append(
+            f"Rankings shorter than {k:,}: {n_short:,}, of which {n_missing:,} are missing; the "
+            "empty places count as misses."
+        )
+    return ranked, notes
 
 
-def _from_lists(rankings: Any, items: Labels) -> tuple[Array, Array]:
+def _in_order(lengths: Array, items: Array) -> Rows:
+    """Each user's items, whose values are their ranks from 0."""
+    indptr = np.append(0, np.cumsum(lengths, dtype=np.int64))
+    return Rows(
+        indptr, items, np.arange(len(items), dtype=float) - np.repeat(indptr[:-1], lengths), 0
+    )
+
+
+def _from_lists(rankings: Any, items: Labels) -> tuple[Rows, Labels | None]:
+    named = None
+    if isinstance(rankings, Recommendations):
+        named = None if rankings._users is None else Labels.given(rankings.users, NAME)
+        rankings = rankings.items
+    elif isinstance(rankings, Mapping):
+        named, rankings = Labels.given(list(rankings), NAME), list(rankings.values())
     if _interactions.is_matrix(rankings):
         if not isinstance(rankings, np.ndarray) or rankings.dtype.kind not in "iu":
             raise TypeError(f"{NAME} must hold item ids, best first, and not scores")
         if rankings.ndim == 2:
-            return np.full(len(rankings), rankings.shape[1]), items.find(rankings.ravel(), NAME)
-    lists = [as_list(row, f"each of {NAME}") for row in _interactions.as_lists(rankings, NAME)]
+            lengths = np.full(len(rankings), rankings.shape[1])
+            return _in_order(lengths, items.find(rankings.ravel(), NAME)), named
+    lists = [
+        sorted(row, key=row.__getitem__, reverse=True)
+        if isinstance(row, Mapping)
+        else as_list(row, f"each of {NAME}")
+        for row in _interactions.as_lists(rankings, NAME)
+    ]
     lengths = np.array([len(row) for row in lists], np.int64)
-    return lengths, items.find(list(chain.from_iterable(lists)), NAME)
+    return _in_order(lengths, items.find(list(chain.from_iterable(lists)), NAME)), named
 
 
-def _from_table(table: Any, exam: Exam) -> tuple[Labels, Array, Array]:
+def _from_table(table: Any, exam: Exam) -> tuple[Rows, Labels]:
     names = _tables.column_names(table)
     key = next((name for name in ("rank", "score") if name in names), None)
+    if key is None and len(names) > 2:
+        raise ValueError(f"{NAME} need a column 'rank' or 'score', but have {names[:20]}")
     columns = _interactions.as_named(table, Columns(*exam.data.columns[:2], key))
     series = _tables.select(table, columns, NAME)
     users, rows = _interactions.encode(series["user"])
     own, items = _interactions.encode(series["item"])
     keys = np.zeros(len(rows)) if key is None else _tables.numbers(series["value"])
+    if np.isnan(keys).any():
+        raise ValueError(f"{NAME} have no {key} at row {np.isnan(keys).argmax()}")
     order = np.lexsort((-keys if key == "score" else keys, rows))
     order = order[rows[order] >= 0]
     items = np.append(exam.items.find(own.ids, NAME), np.int32(-1))[items[order]]
-    return users, np.bincount(rows[order], minlength=len(users)), items
+    lists = _in_order(np.bincount(rows[order], minlength=len(users)), items)
+    if key == "rank":  # from 0 or from 1. Equal ranks go one after another.
+        gaps = np.clip(np.floor(keys[order] - keys.min(initial=1)) - lists.numbers(), 0, 2**31)
+        apart = rows[order] * 2.0**32
+        lists = lists._replace(values=lists.numbers() + np.maximum.accumulate(gaps + apart) - apart)
+    return lists, users

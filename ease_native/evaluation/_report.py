@@ -128,12 +128,11 @@ def _notes(counts: dict[str, int], exam: Exam, is_ours: bool) -> list[str]:
         cold_items = "they count like the others"
     else:
         cold_items = "nothing is known of them, and they count as misses unless hit by chance"
-    if not exam.exclude_seen:
-        repeats = "they can be hit"
-    elif is_ours:
-        repeats = "seen items are excluded, so they count as misses"
-    else:
-        repeats = 'they count like the others, and "popular" leaves seen items out'
+    repeats = (
+        "seen items are excluded, so they count as misses"
+        if exam.exclude_seen
+        else "they can be hit"
+    )
     return [
         "Means over {users:,} users with {pairs:,} test pairs; ± is one standard error.".format_map(
             counts

@@ -90,7 +90,7 @@ def tune(
     seed : int
         Of that default.
     **settings
-        Parameters of `EASE`, which are held fixed, and options of `EASE.recommend`.
+        Parameters of `EASE`, which are held fixed, and options of `evaluate`.
 
     Examples
     --------
@@ -110,16 +110,20 @@ def tune(
     if split is None:
         split = _splits.split(data, user=user, item=item, time=time, seed=seed)
         notes.append(_splits.describe(time))
+    split = Split(*split)
     train = _dataset.read(split.train, Columns(user, item, value, time), item_features)
+    recent = settings.pop("recent", None)
     exam = Exam(train, split.test, split.histories, settings, n_threads)
     search = _Search(exam, names, start, name, k)
     best, marks = search.run()
-    validation = Evaluation(exam, marks, [k])
+    validation = Evaluation(exam, marks, [k], recent)
     validation.notes += [
         *notes,
         "The parameters were chosen on this split, so its figures lean high.",
     ]
     trials = search.trials
+    if "nonnegative" in names and not any(trial["nonnegative"] for trial in trials):
+        validation.notes.append("nonnegative was not tried, as dense weights do not fit in memory.")
     del search, exam, train, split
     model = EASE(**best).fit(
         data, user=user, item=item, value=value, time=time, item_features=item_features
@@ -188,8 +192,8 @@ class _Search:
     def _best_scales(self, data: Dataset, parameters: dict[str, Any]) -> float:
         problem, histories = self._problem(data, parameters), self.exam.histories_in(data)
         weights = _solver.fit(problem)
-        if self.scales and isinstance(weights, FactoredWeights):
-            weights = _for_many_rankings(weights, histories, self.exam.n_threads)
+        if isinstance(weights, FactoredWeights) and self._densifies(weights, histories):
+            weights = weights.densify(self.exam.n_threads)
         diagonal, parameters = weights.diagonal, dict(parameters)
         assert diagonal is not None
 
@@ -223,13 +227,11 @@ class _Search:
             self.best = score, parameters, marks
         return score
 
-
-def _for_many_rankings(
-    weights: FactoredWeights, histories: Rows, n_threads: int
-) -> DenseWeights | FactoredWeights:
-    """Dense, if that fits and costs less than a few rankings from the factors."""
-    factors, n = weights.factors, weights.n_items
-    ranking = factors.cost(factors.right_sides(histories._replace(origin=None)))
-    cheap = factors.cost(factors.unit_sides(np.arange(n))) + float(n) ** 2 < 6 * ranking
-    fits = 1.25 * weights.dtype.itemsize * n**2 < _memory.available()
-    return weights.densify(n_threads) if cheap and fits else weights
+    def _densifies(self, weights: FactoredWeights, histories: Rows) -> bool:
+        """If that fits, and is needed or costs less than a few rankings from the factors."""
+        factors, n = weights.factors, weights.n_items
+        if 1.25 * weights.dtype.itemsize * n**2 > _memory.available():
+            return False
+        ranking = factors.cost(factors.right_sides(histories._replace(origin=None)))
+        cheap = factors.cost(factors.unit_sides(np.arange(n))) + float(n) ** 2 < 6 * ranking
+        return "nonnegative" in self.names or (cheap and bool(self.scales))

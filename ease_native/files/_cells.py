@@ -87,33 +87,27 @@ class Column:
             return None
         if all(re.fullmatch("[0-9]+", cell) for cell in sample):
             return b"09"
-        words = [
-            cell for cell in sample if cell not in NULL_WORDS and not re.fullmatch(_WHOLE, cell)
-        ]
-        return b"!~" if words and re.fullmatch("[!-~]+", "".join(sample)) else None
+        return b"-~" if not self.is_whole and re.fullmatch(r"[\--~]+", "".join(sample)) else None
 
     def id(self) -> str:
         if re.search("INT$|INTEGER", self._type):
             return f"c{self.at}"
-        cell, ids = self.text(), [cell for cell in self.sample if cell not in NULL_WORDS]
+        raw, cell = f"c{self.at}::VARCHAR", self.text()
+        meaning = "no id" if self.is_whole else "an id"
         words = sorted(set(self.sample) & set(NULL_WORDS))
-        lost = "a number that has lost digits; export the ids as text"
-        for rounded in filter(re.compile(r"\d[.,]\d+[eE]\+\d+").fullmatch, ids):
-            raise ValueError(f"{self.source.label}: {self.name} has {rounded!r}, {lost}")
-        if not ids or not all(re.fullmatch(_WHOLE, cell) for cell in ids):
-            self.notes += [f"{word!r} in {self.name} is taken as an id" for word in words]
-            return cell
-        self.notes += [f"{word!r} in {self.name} is taken as no id" for word in words]
-        unusual = (
-            f"CASE WHEN {cell} IN ({', '.join(map(literal, NULL_WORDS))}) THEN NULL "
-            rf"WHEN regexp_full_match({cell}, '\d[.,]\d+[eE]\+\d+') THEN {self._fail(cell, lost)} "
+        self.notes += [f"{word!r} in {self.name} is taken as {meaning}" for word in words]
+        lost = self._fail(cell, "a number that has lost digits; export the ids as text")
+        rounded = (
+            f"WHEN contains({raw}, '+') AND regexp_full_match({cell}, '{_ROUNDED}') THEN {lost}"
         )
-        if all(not cell.lstrip("-").isdecimal() for cell in ids):
-            self.notes.append(f"ids such as {ids[0]!r} in {self.name} lose their decimals")
-            return rf"({unusual} ELSE regexp_replace({cell}, '^(-?\d+)[.,]0+$', '\1') END)"
-        raw = f"c{self.at}::VARCHAR"
-        digits = f"regexp_full_match({raw}, '[0-9]+')"
-        return f"(CASE WHEN {digits} THEN {raw} ELSE {unusual} ELSE {cell} END END)"
+        if not self.is_whole:
+            return f"(CASE {rounded} ELSE {cell} END)"
+        return (
+            f"(CASE WHEN regexp_full_match({raw}, '[0-9]+') THEN {raw} "
+            f"WHEN {cell} IN ({NULLS}) THEN NULL "
+            f"WHEN regexp_full_match({cell}, '{_ROUND}') THEN {cell}::HUGEINT::VARCHAR {rounded} "
+            rf"ELSE regexp_replace({cell}, '^(-?\d+)[.,]0+$', '\1') END)"
+        )
 
     def number(self, decimal: str | None, required: bool) -> str:
         """1.234 and 1,234 mean what the column's other numbers, or `decimal`, say."""

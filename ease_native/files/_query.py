@@ -40,7 +40,7 @@ class Query(NamedTuple):
 
 
 def _columns(source: Source, wanted: Mapping[str, Any], notes: list[str]) -> dict[str, Column]:
-    """Without a header, just the wanted columns or MovieLens's layout come in the order of the roles."""
+    """Without a header, they come in order if there are no others, or in MovieLens's layout."""
     n_filled = sum(map(any, zip(*source.sample, strict=True)))
     in_order = not any(source.names) and (n_filled <= len(wanted) or source.delimiter == "::")
     places: dict[str, int] = {}

@@ -65,8 +65,8 @@ def typed(column: Column, kind: str, as_kind: Callable[[str], str]) -> str:
         return f"(CASE WHEN {column.text()} NOT IN ({NULLS}) THEN true END)"
     if kind == "ordered text" and (numeric or dated):
         raise ValueError(
-            f"where= would compare {column.name} letter by letter; write dates as '2024-12-31', and "
-            "numbers without quotes"
+            f"where= would compare {column.name} letter by letter; write dates as '2024-12-31', "
+            "and numbers without quotes"
         )
     long = any(len(cell) > 15 for cell in cells)
     if (kind == "whole" and not numeric) or (
