@@ -14,8 +14,8 @@ import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
 
-from ease_native import read_interactions
-from ease_native.files import _read, _sources, read_columns, stream_interactions
+from ease_native import _memory, read_interactions
+from ease_native.files import _read, _sources, read_columns, stream_interactions, write_tables
 
 HEADER = ["Customer ID", "StockCode", "Price", "InvoiceDate", "Note"]
 ROWS = [
@@ -166,6 +166,10 @@ def test_late_surprises_are_kept_or_named(read):
         ["#1", "007"],
         ["x'y", "85123A"],
     ]
+    assert read(start + '"1,000",85123A,1\n', where="item != '4'")[-1] == {
+        "user": "1,000",
+        "item": "85123A",
+    }
     with pytest.warns(UserWarning, match="2 of the 30,003 rows have no user"):
         assert read(start + " 5 ,\xa06,1\n ,1,\nNULL,1,1\n", value="n")[-1] == {
             "user": "5",
@@ -385,6 +389,18 @@ def test_workbooks(tmp_path):
     (tmp_path / "o.xlsx").write_text(text(), "utf-8")
     with pytest.raises(ValueError, match="cannot be read as a workbook"):
         read_interactions(tmp_path / "o.xlsx")
+
+
+@pytest.mark.parametrize("name", ["o.csv", "o.jsonl", "o.parquet"])
+def test_a_file_beyond_memory_is_refused_before_it_is_read(tmp_path, monkeypatch, name):
+    write_tables([pa.table({"user": ["ann"] * 50_000, "item": ["milk"] * 50_000})], tmp_path / name)
+    needed, require = [], _memory.require
+    monkeypatch.setattr(
+        _memory, "require", lambda size, *a: needed.append(size) or require(size * 1e9, *a)
+    )
+    with pytest.raises(MemoryError, match=rf"Reading .*{name} needs .* as fit --stream does"):
+        read_interactions(tmp_path / name)
+    assert needed == [pytest.approx(50_000 * (8 + 3 + 8 + 4), rel=0.1)]
 
 
 def test_streamed_batches_hold_their_users_whole(tmp_path, monkeypatch):

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from ease_native import EASE, _archive
-from tests.oracle import B_OF_T, T, assert_same, assert_weights, interactions
+from tests.oracle import B_OF_T, T, assert_same, assert_top, assert_weights, family, interactions
 
 both_ways = pytest.mark.parametrize("mmap", [False, True])
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX files")
@@ -47,6 +47,29 @@ def test_every_released_format_opens(mmap, purchases, table, form):
         ["flour"],
         ["eggs"],
     ]
+
+
+@both_ways
+@pytest.mark.parametrize("form", ["dense", "factored"])
+def test_version_2_opens_with_every_variant(mmap, form):
+    """Fitted on T with these times and features, of which item 1 was then forgotten."""
+    model = EASE.load(Path(__file__).parent / "models" / f"version2_{form}.npz", mmap=mmap)
+    parameters = {
+        "dropout": 0.5,
+        "max_diagonal": 0.2,
+        "user_damping": 0.5,
+        "item_damping": 0.3,
+        "feature_weight": 2,
+        "half_life": 2,
+    }
+    assert (model.form_, model.get_params()) == (form, EASE(1, **parameters).get_params())
+    X, tags = T * [1, 0, 1] * 0.5 ** (np.array([[3], [2], [1], [0]]) / 2), [[1], [0], [1]]
+    B = family(X, 1, tags, **parameters)
+    assert_weights(model.weights(), B)
+    assert_top(model.recommend(exclude_seen=False), X @ B, np.tile([True, False, True], (4, 1)))
+    assert_weights(
+        model.forget(before=2).weights(), family(X * [[0], [1], [1], [1]], 1, tags, **parameters)
+    )
 
 
 def test_the_file_describes_the_fit_and_not_later_settings(known, path):

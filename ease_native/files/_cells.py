@@ -10,7 +10,8 @@ from ease_native.files._sources import Source, literal
 _SPACE = r"[\s\x{a0}\x{202f}\x{2009}\x{200b}\x{feff}]"
 # R writes round numbers with an exponent. Spreadsheets do so with long ones, and lose digits.
 _ROUND, _ROUNDED = r"\d(\.\d{1,3})?e\+\d\d", r"\d([.,]\d+)?[eE]\+\d+"
-_WHOLE = rf"-?\d+([.,]0+)?|{_ROUND}"
+_ZEROS = "[.,](00?|0000+)"  # three may be thousands
+_WHOLE = rf"-?\d+({_ZEROS})?|{_ROUND}"
 NULLS = ", ".join(map(literal, NULL_WORDS))
 _POINT = r"[-+]?(\d*|[1-9]\d{0,2}(,\d\d)*(,\d{3})+)(\.\d*)?([eE][-+]?\d+)?"
 _COMMA = r"[-+]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?([eE][-+]?\d+)?"
@@ -43,6 +44,12 @@ class Column:
     @property
     def sample(self) -> list[str]:
         return [row[self.at] for row in self.source.sample if row[self.at]]
+
+    @property
+    def mean_length(self) -> float:
+        return (
+            0 if self.is_integer() else len("".join(self.sample)) / max(1, len(self.source.sample))
+        )
 
     @property
     def present(self) -> list[str]:
@@ -106,7 +113,7 @@ class Column:
             f"(CASE WHEN regexp_full_match({raw}, '[0-9]+') THEN {raw} "
             f"WHEN {cell} IN ({NULLS}) THEN NULL "
             f"WHEN regexp_full_match({cell}, '{_ROUND}') THEN {cell}::HUGEINT::VARCHAR {rounded} "
-            rf"ELSE regexp_replace({cell}, '^(-?\d+)[.,]0+$', '\1') END)"
+            rf"ELSE regexp_replace({cell}, '^(-?\d+){_ZEROS}$', '\1') END)"
         )
 
     def number(self, decimal: str | None, required: bool) -> str:

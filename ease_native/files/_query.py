@@ -37,6 +37,7 @@ class Query(NamedTuple):
     about: str  # all that was decided
     integers: set[str]  # the ids that the file types so
     hopes: dict[str, bytes]  # ids that were taken as they are, and the bytes that they may hold
+    n_bytes: float  # of the result in Arrow, roughly
 
 
 def _columns(source: Source, wanted: Mapping[str, Any], notes: list[str]) -> dict[str, Column]:
@@ -110,4 +111,5 @@ def build(
         "; ".join([source.about, chosen, *dict.fromkeys(notes)]),
         {role for role, column in ids.items() if column.is_integer()},
         hopes,
+        source.n_rows * sum(8 + c.mean_length * (role in ids) for role, c in columns.items()),
     )

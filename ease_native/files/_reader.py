@@ -138,6 +138,9 @@ class Reader:
             if self._tables is None:
                 self._ask(f"CREATE TABLE {name} AS {query.sql}")
             else:
+                _memory.require(
+                    query.n_bytes, f"Reading {source.label}", "Stream it, as fit --stream does"
+                )
                 table = relation.to_arrow_table()
                 if not all(_within(table[role], *span) for role, span in query.hopes.items()):
                     del table

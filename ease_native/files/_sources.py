@@ -37,6 +37,7 @@ class Source:
     delimiter: str = ""
     types: dict[int, str] = field(default_factory=dict)  # of the columns that are not text
     integers: frozenset[int] = frozenset()  # the columns that the file itself types so
+    n_rows: float = 0  # an estimate, on the low side; 0 for what is in memory already
     tidy: Any = None  # makes the same source from a tidied copy
 
     @property
@@ -158,7 +159,8 @@ class Opener:
                 "THEN error('a cell runs from one stray quote to another, across rows') "
                 "ELSE true END)"
             )
-        return Source(label, sql, names, sample, f"delimiter {delimiter!r}, {about}", delimiter)
+        about, n_rows = f"delimiter {delimiter!r}, {about}", _n_rows(path, text, len(rows))
+        return Source(label, sql, names, sample, about, delimiter, n_rows=n_rows)
 
     def _table(self, rows: Cells, label: str) -> tuple[int, list[str], Cells, str]:
         """The rows to skip, the names, the first rows of data, and a description."""
@@ -213,6 +215,7 @@ class Opener:
             ",",
             {at: "NESTED" for at, kind in enumerate(kinds) if kind & {list, dict}},
             frozenset(at for at, kind in enumerate(kinds) if kind and kind <= {int, float}),
+            _n_rows(path, "".join(text for (text,) in first), len(first)),
         )
 
     def _parquet(self, path: str) -> Source:
@@ -229,7 +232,8 @@ class Opener:
         integers = frozenset(
             at for at, t in types.items() if re.search("INT$|INTEGER|DOUBLE|FLOAT|DECIMAL", t)
         )
-        return Source(path, sql, relation.columns, sample, "Parquet", ",", types, integers)
+        n_rows = self.database.sql(f"SELECT count(*) FROM {sql}").fetchall()[0][0]
+        return Source(path, sql, relation.columns, sample, "Parquet", ",", types, integers, n_rows)
 
     def _workbook(self, path: str) -> Iterator[Source]:
         """The sheets that were named, or else the only one that has the columns."""
@@ -277,6 +281,11 @@ def _only_member(path: str) -> str:
     if len(members) != 1:
         raise ValueError(f"{path} holds {len(members)} files; unpack it and name one")
     return members[0]
+
+
+def _n_rows(path: str, start: str, rows_in_start: int) -> float:
+    unpacked = os.path.getsize(path) * (2 if path.lower().endswith(PACKED) else 1)
+    return unpacked * rows_in_start / max(1, len(start.encode()))
 
 
 def _path(path: str) -> str:

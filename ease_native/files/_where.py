@@ -49,6 +49,8 @@ def _type_beside(tokens: list[tuple[str, str]], at: int) -> str:
         if kind == "string_const":
             if re.match(r"'\d{4}-\d\d?-\d", text):
                 return "time"
+            if not ordered and re.fullmatch(r"'-?(0|[1-9]\d*)(\.0)?'", text.strip()):
+                return "id"
             is_number = re.fullmatch(r"'-?(0|[1-9]\d*)(\.\d+)?'", text.strip())
             return "either" if is_number else "ordered text" if ordered else "text"
     return "either"
@@ -70,7 +72,7 @@ def typed(column: Column, kind: str, as_kind: Callable[[str], str]) -> str:
         )
     long = any(len(cell) > 15 for cell in cells)
     if (kind == "whole" and not numeric) or (
-        kind in ("whole", "either") and column.is_whole and long
+        column.is_whole and (kind == "id" or (long and kind in ("whole", "either")))
     ):
         # Long ids would lose digits as floats, and an id such as 85123A simply equals no number.
         text = column.id()
@@ -78,7 +80,7 @@ def typed(column: Column, kind: str, as_kind: Callable[[str], str]) -> str:
         return (
             f"(CASE WHEN {exact} THEN {text}::HUGEINT WHEN {text} IS NOT NULL THEN {-(10**37)} END)"
         )
-    if kind == "either":
+    if kind in ("either", "id"):
         kind = "number" if numeric else "time" if dated else "text"
     return as_kind("number" if kind == "whole" else kind)
 
