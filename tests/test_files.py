@@ -15,7 +15,7 @@ import pytest
 import xlsxwriter
 
 from ease_native import _memory, read_interactions
-from ease_native.files import _read, _sources, read_columns, stream_interactions, write_tables
+from ease_native.files import _reader, _sources, read_columns, stream_interactions, write_tables
 
 HEADER = ["Customer ID", "StockCode", "Price", "InvoiceDate", "Note"]
 ROWS = [
@@ -404,7 +404,8 @@ def test_a_file_beyond_memory_is_refused_before_it_is_read(tmp_path, monkeypatch
 
 
 def test_streamed_batches_hold_their_users_whole(tmp_path, monkeypatch):
-    monkeypatch.setattr(_read, "BATCH_ROWS", 7)
+    monkeypatch.setattr(_reader, "BATCH_ROWS", 7)
+    monkeypatch.setattr(_reader, "MAX_BUCKETS", 4)
     rows = [(str(n % 13 if n % 2 else 0), str(n)) for n in range(100)]
     (path := tmp_path / "o.csv").write_text("user,item\n" + "".join(f"{u},{i}\n" for u, i in rows))
     batches = [batch.to_pylist() for batch in stream_interactions(path)]

@@ -3,14 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
 from ease_native._errors import positive_int
 from ease_native.files._query import Options
 from ease_native.files._reader import Paths, explained, reading
-
-BATCH_ROWS = 2**20
 
 
 def _wanted(user: Any, item: Any, value: Any, time: Any) -> dict[str, Any]:
@@ -76,24 +71,16 @@ def stream_interactions(
     min_users: int = 1,
     **options: Any,
 ) -> Iterator[Any]:
-    """As `read_interactions`, in tables of about a million rows that each hold their users whole.
+    """As `read_interactions`, in tables of up to two million rows that each hold their users whole.
 
     The rows are grouped on disk, in the system's temporary folder, so memory does not grow.
     """
     least = positive_int("min_items", min_items), positive_int("min_users", min_users)
-    with reading(path, _wanted(user, item, value, None), Options(**options), True) as reader:
-        with explained("Grouping the rows by user"):
-            rows = reader.database.sql(f'{reader.kept(*least)} ORDER BY "user"')
-            rest: list[Any] = []
-            for batch in rows.to_arrow_reader(BATCH_ROWS):
-                users = batch["user"]
-                cut = pc.index(users, users[-1]).as_py()  # the last user may go on
-                if cut:
-                    yield pa.Table.from_batches([*rest, batch[:cut]])
-                    rest = []
-                rest.append(batch[cut:])
-        if rest:
-            yield pa.Table.from_batches(rest)
+    with (
+        reading(path, _wanted(user, item, value, None), Options(**options), True) as reader,
+        explained("Grouping the rows by user"),
+    ):
+        yield from reader.batches(reader.kept(*least))
 
 
 def read_columns(path: Paths, columns: Mapping[str, Any], **options: Any) -> Any:

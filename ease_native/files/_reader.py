@@ -1,11 +1,13 @@
 """Runs the files' queries in DuckDB, and counts the rows before any is left out."""
 
 import csv
+import glob
 import json
 import logging
 import lzma
 import os
 import re
+import shutil
 import tempfile
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -23,7 +25,7 @@ from ease_native._errors import warn
 from ease_native.files import _query, _sources
 from ease_native.files._names import IDS
 from ease_native.files._query import FILTERED, HEADER, KEPT, NO_ID, RESPELLED, Options
-from ease_native.files._sources import Source
+from ease_native.files._sources import Source, literal
 
 logger = logging.getLogger("ease_native.files")
 
@@ -31,6 +33,8 @@ Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 # What DuckDB holds in memory, per thread, while streaming. The rest goes to its temporary folder.
 STREAM_BYTES = 2**28
+BATCH_ROWS = 2**21
+MAX_BUCKETS = 64  # written at once; each has its buffers
 
 
 @contextmanager
@@ -91,7 +95,7 @@ def reading(
                 options.header,
                 sheets,
             )
-            reader = Reader(database, wanted, options, on_disk)
+            reader = Reader(database, wanted, options, Path(folder) if on_disk else None)
             for path in files:
                 with explained(path):
                     for source in opener.open(path):
@@ -109,14 +113,15 @@ class Reader:
     """Each source becomes a relation of the wanted columns and a status: part0, part1, ..."""
 
     def __init__(
-        self, database: Any, wanted: Mapping[str, Any], options: Options, on_disk: bool
+        self, database: Any, wanted: Mapping[str, Any], options: Options, disk: Path | None
     ) -> None:
+        self._disk = disk
         self.database, self.wanted, self.options = database, wanted, options
         self.ids = [role for role in wanted if role in IDS]
         self._integers = set(self.ids)
         self._types: list[dict[str, str]] = []
         # The parts in Arrow, for as long as they are the result as they stand.
-        self._tables: list[Any] | None = None if on_disk else []
+        self._tables: list[Any] | None = None if disk else []
         self._said: set[str] = set()
 
     def _ask(self, sql: str) -> list[Any]:
@@ -236,3 +241,26 @@ class Reader:
         if not pc.all(stays := pc.less_equal(table["status"], KEPT)).as_py():
             table = table.filter(stays)
         return table.drop_columns("status")
+
+    def batches(self, query: str, n_outer: int = 0) -> Iterator[Any]:
+        """Deal the rows into buckets on disk by a hash of the user, and large buckets again.
+
+        A sort would need more memory. `n_outer` is the count before the last deal.
+        """
+        n_rows = self._ask(f"SELECT count(*) FROM ({query})")[0][0]
+        if n_rows <= BATCH_ROWS or n_rows == n_outer:  # one user may have more
+            yield self.database.sql(query).to_arrow_table()
+            return
+        n_buckets = min(MAX_BUCKETS, 1 + 9 * n_rows // (8 * BATCH_ROWS))
+        salted = f'hash(hash("user") // {n_rows}::UBIGINT)'  # so that each deal cuts anew
+        with tempfile.TemporaryDirectory(dir=self._disk) as folder:
+            self._ask(
+                f"COPY (SELECT *, {salted} % {n_buckets} AS bucket FROM ({query})) "
+                f"TO {literal(folder)} (FORMAT parquet, PARTITION_BY (bucket))"
+            )
+            for bucket in sorted(Path(folder).iterdir()):
+                pattern = literal(os.path.join(glob.escape(str(bucket)), "*"))
+                yield from self.batches(
+                    f"FROM read_parquet({pattern}, hive_partitioning=false)", n_rows
+                )
+                shutil.rmtree(bucket)
