@@ -18,13 +18,19 @@ READERS = {
 }
 
 
+def bare_database() -> duckdb.DuckDBPyConnection:
+    database = duckdb.connect()
+    database.execute("SET enable_progress_bar = false")
+    return database
+
+
 def write(path: Path, n_rows: int) -> None:
     """In the layout of MovieLens's ratings.csv."""
     columns = (
         f"hash(i) % {n_rows // 73 + 1} AS userId, hash(i, 1) % 20000 AS movieId, "
         '(1 + i % 9) / 2 AS rating, 1000000000 + hash(i, 2) % 400000000 AS "timestamp"'
     )
-    duckdb.connect().sql(f"SELECT {columns} FROM range({n_rows}) t(i)").write_csv(str(path))
+    bare_database().sql(f"SELECT {columns} FROM range({n_rows}) t(i)").write_csv(str(path))
 
 
 def measure(path: Path, name: str, ours: bool) -> tuple[float, int]:
@@ -33,7 +39,7 @@ def measure(path: Path, name: str, ours: bool) -> tuple[float, int]:
     if ours:
         files.read_interactions(path, **options)
     else:
-        duckdb.connect().read_csv(str(path)).select(columns).to_arrow_table()
+        bare_database().read_csv(str(path)).select(columns).to_arrow_table()
     return time.perf_counter() - start, machine.peak_bytes() - before
 
 

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from ease_native._lazy import lazy
 from ease_native.files._layout import NULL_WORDS
 from ease_native.files._sources import Source, literal
 
@@ -41,7 +42,7 @@ class Column:
         name = self.source.names[self.at]
         return repr(name) if name else f"column {self.at + 1}"
 
-    @property
+    @lazy
     def sample(self) -> list[str]:
         return [row[self.at] for row in self.source.sample if row[self.at]]
 
@@ -51,11 +52,11 @@ class Column:
             0 if self.is_integer() else len("".join(self.sample)) / max(1, len(self.source.sample))
         )
 
-    @property
+    @lazy
     def present(self) -> list[str]:
         return [cell for cell in self.sample if cell not in NULL_WORDS]
 
-    @property
+    @lazy
     def is_whole(self) -> bool:
         """Whether the first rows hold whole numbers, and not codes such as 007."""
         cells = self.present
@@ -84,8 +85,8 @@ class Column:
 
     def is_integer(self) -> bool:
         """Whether the file itself says that these ids are whole numbers."""
-        whole = all(re.fullmatch(r"-?\d+(\.0+)?|nan", cell) for cell in self.sample)
-        return self.at in self.source.integers and whole
+        whole = (re.fullmatch(r"-?\d+(\.0+)?|nan", cell) for cell in self.sample)
+        return self.at in self.source.integers and all(whole)
 
     def plain_bytes(self) -> bytes | None:
         """The lowest and highest byte of ids that need no tidying, if the first rows' are such."""

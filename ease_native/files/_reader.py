@@ -64,27 +64,31 @@ def explained(label: str) -> Iterator[None]:
         raise ValueError(f"{label}: {text.splitlines()[0]}") from error
 
 
+def connect(folder: str = "", on_disk: bool = False) -> Any:
+    """A database that downloads nothing, prints nothing, and writes only in this folder."""
+    n_threads, limit = _threads.resolve(None), 0.8 * _memory.available()
+    config: dict[str, Any] = {
+        "autoinstall_known_extensions": False,
+        "autoload_known_extensions": False,
+        "temp_directory": folder,
+        "threads": n_threads,
+        "memory_limit": f"{int(min(limit, STREAM_BYTES * max(2, n_threads)) if on_disk else limit)}B",
+        "preserve_insertion_order": not on_disk,
+    }
+    database = duckdb.connect(
+        os.path.join(folder, "read.db") if on_disk else ":memory:", config=config
+    )
+    database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    return database
+
+
 @contextmanager
 def reading(
     paths: Paths, wanted: Mapping[str, Any], options: Options, on_disk: bool = False
 ) -> Iterator["Reader"]:
     files = _sources.expand([paths] if isinstance(paths, str | os.PathLike) else paths)
     with tempfile.TemporaryDirectory(prefix="ease-native-") as folder:
-        n_threads = _threads.resolve(None)
-        limit = min(
-            0.8 * _memory.available(), STREAM_BYTES * max(2, n_threads) if on_disk else 2**62
-        )
-        config: dict[str, Any] = {
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-            "temp_directory": folder,
-            "threads": n_threads,
-            "memory_limit": f"{int(limit)}B",
-            "preserve_insertion_order": not on_disk,
-        }
-        name = os.path.join(folder, "read.db") if on_disk else ":memory:"
-        with duckdb.connect(name, config=config) as database:
-            database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        with connect(folder, on_disk) as database:
             sheets = [options.sheet] if isinstance(options.sheet, str) else options.sheet
             opener = _sources.Opener(
                 database,
@@ -187,7 +191,10 @@ class Reader:
     def kept(self, min_items: int = 1, min_users: int = 1) -> str:
         """A query for the rows that stay, after saying what became of the others."""
         counts = dict(self._ask(f"SELECT status, count(*) FROM ({self._union()}) GROUP BY 1"))
-        total = f"{sum(counts.values()):,}"
+        total, self._n_kept = (
+            f"{sum(counts.values()):,}",
+            counts.get(KEPT, 0) + counts.get(RESPELLED, 0),
+        )
         if NO_ID in counts:
             lacks = " or no ".join(self.ids)
             warn(f"{counts[NO_ID]:,} of the {total} rows have no {lacks} and were left out")
@@ -203,11 +210,7 @@ class Reader:
         query = f"SELECT * EXCLUDE (status) FROM ({self._rows()}) WHERE status <= {KEPT}"
         if max(min_items, min_users) > 1:
             self._tables, query = None, self._frequent(query, min_items, min_users)
-            n_short = (
-                counts.get(KEPT, 0)
-                + counts.get(RESPELLED, 0)
-                - self._ask(f"SELECT count(*) FROM ({query})")[0][0]
-            )
+            n_short = self._n_kept - self._ask(f"SELECT count(*) FROM ({query})")[0][0]
             logger.info("The minimum counts left out %s of the %s rows", f"{n_short:,}", total)
         return query
 
@@ -238,8 +241,8 @@ class Reader:
         if self._tables is None:
             return self.database.sql(query).to_arrow_table()
         table = pa.concat_tables(self._tables)
-        if not pc.all(stays := pc.less_equal(table["status"], KEPT)).as_py():
-            table = table.filter(stays)
+        if self._n_kept < len(table):
+            table = table.filter(pc.less_equal(table["status"], pa.scalar(KEPT, pa.int8())))
         return table.drop_columns("status")
 
     def batches(self, query: str, n_outer: int = 0) -> Iterator[Any]:

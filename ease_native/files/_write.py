@@ -8,13 +8,13 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv, parquet
 
 from ease_native import _atomic
 from ease_native._errors import warn
+from ease_native.files._reader import connect
 
 FORMATS = {
     ".csv": "csv",
@@ -43,7 +43,7 @@ def write_tables(
         first = next(rest := iter(tables))
         tables = chain([first], rest)
         if format == "jsonl":
-            database = stack.enter_context(duckdb.connect())
+            database = stack.enter_context(connect())
             for table in tables:
                 database.register("t", table)
                 lines = database.sql("SELECT to_json(t) || chr(10) FROM t").to_arrow_table()
