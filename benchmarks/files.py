@@ -64,7 +64,7 @@ def main() -> None:
         for n_rows in sizes:
             write(path := Path(folder, "ratings.csv"), n_rows)
             for name in READERS:
-                n_rounds = 1 if not 10**5 < n_rows <= 10**7 else 3
+                n_rounds = 3 if n_rows > 10**5 else 1
                 runs = [
                     [machine.alone(measure, path, name, ours) for ours in (True, False)]
                     for _ in range(n_rounds)

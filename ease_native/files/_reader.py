@@ -67,12 +67,14 @@ def explained(label: str) -> Iterator[None]:
 def connect(folder: str = "", on_disk: bool = False) -> Any:
     """A database that downloads nothing, prints nothing, and writes only in this folder."""
     n_threads, limit = _threads.resolve(None), 0.8 * _memory.available()
+    if on_disk:
+        limit = min(limit, STREAM_BYTES * max(2, n_threads))
     config: dict[str, Any] = {
         "autoinstall_known_extensions": False,
         "autoload_known_extensions": False,
         "temp_directory": folder,
         "threads": n_threads,
-        "memory_limit": f"{int(min(limit, STREAM_BYTES * max(2, n_threads)) if on_disk else limit)}B",
+        "memory_limit": f"{int(limit)}B",
         "preserve_insertion_order": not on_disk,
     }
     database = duckdb.connect(
@@ -87,24 +89,19 @@ def reading(
     paths: Paths, wanted: Mapping[str, Any], options: Options, on_disk: bool = False
 ) -> Iterator["Reader"]:
     files = _sources.expand([paths] if isinstance(paths, str | os.PathLike) else paths)
-    with tempfile.TemporaryDirectory(prefix="ease-native-") as folder:
-        with connect(folder, on_disk) as database:
-            sheets = [options.sheet] if isinstance(options.sheet, str) else options.sheet
-            opener = _sources.Opener(
-                database,
-                Path(folder),
-                wanted,
-                options.encoding,
-                options.delimiter,
-                options.header,
-                sheets,
-            )
-            reader = Reader(database, wanted, options, Path(folder) if on_disk else None)
-            for path in files:
-                with explained(path):
-                    for source in opener.open(path):
-                        reader.add(source)
-            yield reader
+    sheets = [options.sheet] if isinstance(options.sheet, str) else options.sheet
+    spelling = options.encoding, options.delimiter, options.header, sheets
+    with (
+        tempfile.TemporaryDirectory(prefix="ease-native-") as folder,
+        connect(folder, on_disk) as database,
+    ):
+        opener = _sources.Opener(database, Path(folder), wanted, *spelling)
+        reader = Reader(database, wanted, options, Path(folder) if on_disk else None)
+        for path in files:
+            with explained(path):
+                for source in opener.open(path):
+                    reader.add(source)
+        yield reader
 
 
 def _within(texts: Any, low: int, high: int) -> bool:
