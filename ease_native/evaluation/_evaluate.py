@@ -109,7 +109,7 @@ def holdout(
 
     Examples
     --------
-    >>> holdout(np.ones((4, 5)), k=1)["recall@1"]
+    >>> holdout([[1] * 5] * 4, k=1)["recall@1"]
     1.0
     """
     train, test, _ = _splits.split(data, user=user, item=item, time=time, seed=seed)
