@@ -100,6 +100,8 @@ class State(Dataset):
             raise ValueError("precision_diagonal is not positive")
         users = histories = log = tags = None
         if "users" in arrays:
+            if not (items.ids[1:] > items.ids[:-1]).all():  # an update relies on it
+                raise ValueError("its items are out of order")
             users = _to_labels(arrays, "users")
             histories = _to_rows(arrays, "histories", len(users), n)
             if "log_times" in arrays:

@@ -193,6 +193,7 @@ def test_other_files_are_refused(known, path, mmap):
         ("histories_values", lambda a: a[:-1], "histories"),
         ("precision", lambda a: a[:2], "wrong shape"),
         ("precision", lambda a: a.astype(np.float16), "float16"),
+        ("items", lambda a: a[::-1].copy(), "items are out of order"),
         ("popularity", lambda a: np.r_[a, a], "wrong shape"),
         ("precision_diagonal", lambda a: a * 0, "not positive"),
         ("format_version", lambda a: np.array(99), r"version 99.*upgrade"),
