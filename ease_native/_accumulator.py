@@ -9,7 +9,7 @@ import numpy as np
 from ease_native import _gram, _interactions, _memory, _native, _threads
 from ease_native._errors import in_range
 from ease_native._ids import Labels
-from ease_native._log import Log
+from ease_native._log import reordered
 from ease_native._progress import Progress, Report, spans
 from ease_native._rows import Array
 from ease_native._tables import Columns
@@ -60,15 +60,9 @@ class GramAccumulator:
         """Add a batch of users, given as to `EASE.fit`. It may bring new items."""
         n_threads, columns = _threads.resolve(self.n_threads), Columns(user, item, value)
         source = _interactions.read(X, columns, "X")
-        rows = source.rows
         with self._growing(source.items, Columns() if source.kept is None else columns) as places:
             n = len(self._items)
-            if (np.diff(places) > 0).all():
-                rows = rows.renumbered(places, n)
-            else:
-                rows = Log(
-                    rows.entry_rows(), places[rows.indices], (rows.n_rows, n), rows.values
-                ).rows("X")
+            rows = reordered(source.rows, places, n)
             transposed = _gram.weighted_transpose(rows, user_weights(rows, self.user_damping))
             work = _gram.WALK_FLOPS / 2 * np.sum(np.diff(rows.indptr) ** 2.0)
             threads = _threads.threads_for(work / 4, n_threads)

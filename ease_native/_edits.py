@@ -60,7 +60,7 @@ def add(data: Dataset, X: Any, columns: Columns, item_features: Any) -> tuple[Da
     assert data.histories is not None
     assert batch.histories is not None
     assert batch.users is not None
-    active = np.flatnonzero(np.diff(batch.histories.indptr)).astype(np.int32)
+    active = batch.histories.filled()
     old_places, new_places = (users.find(own.ids, "X") for own in (old_users, batch.users))
     sources = np.full(len(users), -1, np.int32)
     sources[old_places] = np.arange(len(old_users))
@@ -99,12 +99,9 @@ def _without_features(data: Dataset) -> Dataset:
 
 
 def _sum(a: Rows, b: Rows, has_values: bool) -> Rows:
-    shape = a.n_rows, a.n_columns
-    logs = [
-        Log(r.entry_rows(), r.indices, shape, r.numbers() if has_values else None) for r in (a, b)
-    ]
+    logs = [Log.of(r)._replace(values=r.numbers() if has_values else None) for r in (a, b)]
     # Each is a sum already, which may carry the rounding of far larger terms.
-    return Log.joined(logs, shape).rows("X", rounding=1e-9)
+    return Log.joined(logs, logs[0].shape).rows("X", rounding=1e-9)
 
 
 def remove(data: Dataset, users: Any, items: Any, before: Any, missing_ok: bool) -> Dataset:
@@ -114,9 +111,7 @@ def remove(data: Dataset, users: Any, items: Any, before: Any, missing_ok: bool)
     data, rows, all_users = _undecayed(data, "forget")
     gone_users = _mask(all_users, users, "users", missing_ok)
     gone_items = _mask(data.items, items, "items", missing_ok)
-    log = data.log or Log(
-        rows.entry_rows(), rows.indices, (rows.n_rows, rows.n_columns), rows.values
-    )
+    log = data.log or Log.of(rows)
     kept = ~gone_users[log.users] & ~gone_items[log.items]
     if before is not None:
         if log.times is None:
@@ -125,7 +120,7 @@ def remove(data: Dataset, users: Any, items: Any, before: Any, missing_ok: bool)
     log, tags, retired = log.where(kept), data.tags, None
     if tags is not None:
         tags = tags.where(~gone_items[tags.indices])
-        tags = tags.take(np.flatnonzero(np.diff(tags.indptr)).astype(np.int32))
+        tags = tags.take(tags.filled())
     if data.numbered:
         earlier: Any = [] if data.retired is None else data.retired
         retired = np.union1d(np.flatnonzero(gone_items), earlier).astype(np.int32)

@@ -27,6 +27,10 @@ class Log(NamedTuple):
     dated: bool = False
 
     @classmethod
+    def of(cls, rows: Rows) -> "Log":
+        return cls(rows.entry_rows(), rows.indices, (rows.n_rows, rows.n_columns), rows.values)
+
+    @classmethod
     def joined(cls, logs: Sequence["Log"], shape: tuple[int, int]) -> "Log":
         """All have values or none has, and so with times."""
         values, times = (
@@ -74,6 +78,12 @@ class Log(NamedTuple):
         np.maximum.at(now, users, latest)
         shares = np.exp2(np.maximum((latest - now[users]) / recency.half_life, -MAX_HALVINGS))
         return rows._replace(values=shares if rows.values is None else shares * rows.values)
+
+
+def reordered(rows: Rows, places: Array, n_columns: int) -> Rows:
+    """As `Rows.renumbered`, for distinct places in any order."""
+    moved = rows.renumbered(places, n_columns)
+    return moved if (np.diff(places) > 0).all() else Log.of(moved).rows("the data")
 
 
 def with_values(pattern: Rows, values: Array, name: str) -> Rows:

@@ -89,6 +89,13 @@ class Rows(NamedTuple):
         """The entry of each pair of int32 row and column, or -1 if there is none."""
         return _native.kernels.find_entries(self, rows, columns)
 
+    def filled(self) -> Array:
+        """The int32 positions of the rows that have entries."""
+        return np.flatnonzero(np.diff(self.indptr)).astype(np.int32)
+
+    def positive(self) -> "Rows":
+        return self if self.values is None else self.where(self.values > 0)
+
     def numbers(self) -> Array:
         return np.ones(len(self.indices)) if self.values is None else self.values
 

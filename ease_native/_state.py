@@ -203,7 +203,7 @@ def _to_weights(arrays: Mapping[str, Array], diagonal: Array, n_users: int) -> W
     user_nodes = _get(arrays, "user_nodes", (max(n_users, len(arrays["user_nodes"])),), "i4")
     user_weights = _optional(arrays, "user_weights", len(user_nodes))
     nodes = np.concatenate([item_nodes, user_nodes[user_nodes != -1]])
-    filled = np.flatnonzero(np.diff(lower.indptr))
+    filled = lower.filled()
     if (
         not n_core
         or nodes.min() < 0

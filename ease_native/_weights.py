@@ -168,7 +168,7 @@ class Weights(ABC):
     def score_pairs(self, histories: Rows, pairs: Rows, n_threads: int) -> Array:
         """The entries of histories @ B at the pattern of `pairs`."""
         by_item = pairs._replace(values=None).transpose()
-        items = np.flatnonzero(np.diff(by_item.indptr)).astype(np.int32)
+        items = by_item.filled()
         if not self.prefers_pairs(histories, items):
             values = np.empty(len(pairs.indices))
             for users, scores in self.row_blocks(histories, n_threads):

@@ -43,7 +43,7 @@ def update(
         or (after.find(before.entry_rows(), before.indices) < 0).any()
     ):
         return None
-    before = before.take(np.flatnonzero(np.diff(before.indptr)).astype(np.int32))
+    before = before.take(before.filled())
     rank, dtype = after.n_rows + before.n_rows, weights.dtype
     if (
         rank > MAX_RANK * min(n, len(data.users or ()))

@@ -38,7 +38,7 @@ def rank(exam: Exam, k: int, recent: Any) -> tuple[dict[str, Marks], list[str]]:
         length = _times.duration(RECENT_DAYS if recent is None else recent, log.dated, "recent")
         lately = log.times > log.times.max() - length
     sales = log.where(lately).rows("the log")
-    buyers = (sales if sales.values is None else sales.where(sales.values > 0)).column_counts()
+    buyers = sales.positive().column_counts()
     order = TieOrder.of(exam.order.items[np.argsort(-buyers[exam.order.items], kind="stable")], n)
     marks["recent"] = exam.rank(nothing, exam.histories, k, order)
     marks["buy again"] = exam.rank(_diagonal(np.ones(n)), _habits(exam), k, order, repeats=True)
@@ -64,7 +64,7 @@ def _habits(exam: Exam) -> Rows:
 
 def _by_habit(rows: Rows, log: Log) -> Rows:
     """Each pair's purchases, plus a fraction that grows with the time of the latest."""
-    rows = rows if rows.values is None else rows.where(rows.values > 0)
+    rows = rows.positive()
     log = log if log.values is None else log.where(log.values > 0)
     counts = np.bincount(rows.find(log.users, log.items) + 1, minlength=len(rows.indices) + 1)[1:]
     latest = log.latest(rows)

@@ -9,7 +9,7 @@ from ease_native import _interactions, _ranking, _request, _tables
 from ease_native._dataset import Dataset
 from ease_native._errors import warn
 from ease_native._ids import Labels, as_list
-from ease_native._log import Log
+from ease_native._log import reordered
 from ease_native._ranking import TieOrder
 from ease_native._rows import Array, Rows
 from ease_native._weights import Weights
@@ -26,9 +26,8 @@ def _read_test(test: Any, data: Dataset) -> tuple[Rows, Array | None, Labels]:
         if columns.value not in _tables.column_names(test):
             columns = columns._replace(value=None)
         source = _interactions.from_table(test, columns, "test")
-        rows, users, items = source.rows, source.users.ids, items.union(source.items, "test")
-        places = items.find(source.items.ids, "test")[rows.indices]
-        rows = Log(rows.entry_rows(), places, (rows.n_rows, len(items)), rows.values).rows("test")
+        users, items = source.users.ids, items.union(source.items, "test")
+        rows = reordered(source.rows, items.find(source.items.ids, "test"), len(items))
     else:
         if not _interactions.is_matrix(test):
             test = _interactions.as_lists(test, "test")
@@ -36,7 +35,7 @@ def _read_test(test: Any, data: Dataset) -> tuple[Rows, Array | None, Labels]:
             items = items.union(Labels.given(set(ids), "test"), "test")
         rows = _interactions.per_user(test, items, data.columns, "test")[0]
     # A return or a dislike is nothing to find.
-    rows = rows if rows.values is None else rows.where(rows.values > 0)
+    rows = rows.positive()
     if not len(rows.indices):
         raise ValueError("test has no interactions with a value above 0, so nothing can be found")
     return rows._replace(values=None), users, items
@@ -56,7 +55,7 @@ class Exam:
         for name in ("histories", "candidates", "exclude"):
             if (given := options.get(name, histories if name == "histories" else None)) is not None:
                 self.require_ids(_tables.is_table(given), name)
-        self.sitting = np.flatnonzero(np.diff(relevant.indptr)).astype(np.int32)
+        self.sitting = relevant.filled()
         self.relevant = relevant.take(self.sitting)
         self.places = np.append(self.items.find(data.items.ids, "test"), np.int32(-1))
         self.catalogue = np.zeros(len(self.items), bool)
