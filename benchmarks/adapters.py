@@ -5,7 +5,7 @@ A library is imported only by its own adapter, since each lives in an environmen
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
@@ -49,14 +49,13 @@ class Adapter(ABC):
 
 
 class EaseNative(Adapter):
-    def __init__(self, X: sparse.csr_matrix, **options: Any) -> None:
+    def __init__(self, X: sparse.csr_matrix) -> None:
         import ease_native
 
         self.library, self.X = ease_native, X
-        self.options = {"regularization": REGULARIZATION, **options}
 
     def fit(self) -> None:
-        self.model = self.library.EASE(**self.options).fit(self.X)
+        self.model = self.library.EASE(REGULARIZATION).fit(self.X)
 
     def rank(self, users: np.ndarray) -> Any:
         if len(users) == self.X.shape[0]:
@@ -96,14 +95,21 @@ class Irspack(Adapter):
     def fit(self) -> None:
         self.model = self.recommender(self.X, reg=REGULARIZATION).learn()
 
-    def top(self, rows: sparse.csr_matrix) -> Any:
-        return self.retrieve(self.model.get_score_cold_user_remove_seen(rows), [], K, 1)
+    def top(self, rows: sparse.csr_matrix, k: int = K, allowed: Sequence[list[int]] = ()) -> Any:
+        return self.retrieve(self.model.get_score_cold_user_remove_seen(rows), list(allowed), k, 1)
 
-    def rank(self, users: np.ndarray) -> Any:
-        n_blocks = n_cores() * -(-len(users) // (n_cores() * self.BLOCK))
-        blocks = np.array_split(users, min(n_blocks, len(users)))
+    def rank(self, users: np.ndarray, k: int = K, allowed: Sequence[list[int]] = ()) -> Any:
+        """`allowed` has no list of items, one for all, or one for each user."""
+        if len(users) < 100:
+            return [self.top(self.X[users], k, allowed)]
+        step = -(-len(users) // (n_cores() * -(-len(users) // (n_cores() * self.BLOCK))))
+
+        def block(start: int) -> Any:
+            part = slice(start, start + step)
+            return self.top(self.X[users[part]], k, allowed[part] if len(allowed) > 1 else allowed)
+
         with ThreadPoolExecutor(n_cores()) as pool:
-            return list(pool.map(lambda block: self.top(self.X[block]), blocks))
+            return list(pool.map(block, range(0, len(users), step)))
 
     def items(self, ranked: Any) -> list[list[int]]:
         return [[item for item, _ in row] for block in ranked for row in block]

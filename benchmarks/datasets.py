@@ -42,6 +42,13 @@ def generate(n_users: int, n_items: int, n_interactions: int, seed: int = 0) -> 
         X = X.maximum(_binary(users, item_of_rank[ranks], X.shape))
 
 
+def with_collectors(X: sparse.csr_matrix, n_items: int) -> sparse.csr_matrix:
+    """Add three users who each have this many items."""
+    rng = np.random.default_rng(0)
+    items = np.concatenate([rng.choice(X.shape[1], n_items, replace=False) for _ in range(3)])
+    return sparse.vstack([X, _binary(np.arange(3).repeat(n_items), items, (3, X.shape[1]))], "csr")
+
+
 def _binary(users: np.ndarray, items: np.ndarray, shape: tuple[int, int]) -> sparse.csr_matrix:
     X = sparse.csr_matrix((np.ones(users.size, np.float32), (users, items)), shape=shape)
     X.data[:] = 1
@@ -90,6 +97,10 @@ DATASETS: dict[str, Callable[[], sparse.csr_matrix]] = {
     "netflix": lambda: generate(463_435, 17_769, 57_000_000),
     "million-song": lambda: generate(571_355, 41_140, 34_000_000),
     "wide": lambda: generate(10_000, 1_000_000, 5_000_000),
+    "corner-shop": lambda: with_collectors(generate(1_200, 160, 15_000, seed=11), 100),
+    "middling": lambda: with_collectors(generate(20_000, 4_500, 900_000, seed=12), 3_000),
+    "large": lambda: with_collectors(generate(45_000, 12_000, 3_000_000, seed=13), 10_000),
+    "long-tail": lambda: with_collectors(generate(5_000, 50_000, 400_000, seed=14), 10_000),
     "baskets": lambda: _complete_journey("basket_id"),
     "households": lambda: _complete_journey("household_id"),
     "gowalla": lambda: _read("gowalla_train.npz", "gowalla/train.txt", _GOWALLA, numbered=True),

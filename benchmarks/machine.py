@@ -1,13 +1,33 @@
-"""What a benchmark records about the machine and about its own process."""
+"""What a benchmark records: times, the machine, and its own process."""
 
 import multiprocessing
 import os
 import platform
 import resource
+import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
+
+Calls = list[Callable[[], Any]]
+
+
+def timed(call: Callable[[], Any]) -> tuple[float, Any]:
+    """The seconds, and the result, so that freeing it is off the clock."""
+    start = time.perf_counter()
+    result = call()
+    return time.perf_counter() - start, result
+
+
+def fastest(calls: Calls, seconds: float = 0.4) -> float:
+    """The mean time of a call in the best round. There are two, unless the first takes 5 s."""
+    rounds: list[float] = []
+    while sum(rounds) < (5 if len(rounds) == 1 else seconds):
+        rounds.append(sum(timed(call)[0] for call in calls))
+        if len(rounds) == 100:
+            break
+    return min(rounds) / len(calls)
 
 
 def n_cores() -> int:

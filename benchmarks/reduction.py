@@ -3,11 +3,8 @@
 import argparse
 import gc
 import math
-import multiprocessing
-import os
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from functools import partial
 from pathlib import Path
@@ -94,11 +91,10 @@ def measure(path: Path, regularization: float, solver: str) -> dict[str, Any]:
 
 
 def run(X: sparse.csr_matrix, regularization: float, solver: str) -> dict[str, Any]:
-    context = multiprocessing.get_context("spawn")
-    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, context) as pool:
+    with tempfile.TemporaryDirectory() as folder:
         sparse.save_npz(path := Path(folder, "X.npz"), X, compressed=False)
         try:
-            return pool.submit(measure, path, regularization, solver).result()
+            return machine.alone(measure, path, regularization, solver)
         except (BrokenProcessPool, MemoryError) as error:
             return {"seconds": math.inf, "cells": [f"failed: {type(error).__name__}"]}
 
@@ -116,8 +112,6 @@ def main() -> None:
     parser.add_argument("--data", nargs="+", choices=ROWS, default=list(ROWS))
     environments.add_arguments(parser)
     args = parser.parse_args()
-    for name in runner.UNSET:
-        os.environ.pop(name, None)
     print(f"| {' | '.join(HEADINGS)} |\n{'|---' * len(HEADINGS)}|")
     ratios, blas = [], []
     for name in args.data:

@@ -57,9 +57,15 @@ def _cell(results: Results, measure: str, n_users: int) -> str:
         return "failed"
     if measure.endswith("bytes"):
         return _bytes(value)
-    text = f"{value * 1e3:.3g} ms" if value < 0.1 else f"{value:,.{2 if value < 100 else 0}f} s"
+    text = duration(value)
     sampled = measure in ("rank_all", "fit_and_rank") and results["n_ranked"] < n_users
     return f"{text} (extrapolated)" if sampled else text
+
+
+def duration(seconds: float) -> str:
+    if seconds < 0.9995:
+        return f"{seconds * 1e3:.3g} ms"
+    return f"{seconds:.3g} s" if seconds < 100 else f"{seconds:,.0f} s"
 
 
 def _bytes(value: float) -> str:

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -26,23 +27,27 @@ def run(
     options: dict[str, Any] | None = None,
     timeout: float | None = None,
 ) -> dict[str, Any]:
-    """Return the results of the module `worker`'s `measure`, plus "failure" if it stopped early.
-
-    The default worker takes one matrix, and gives `options` to the library's adapter;
-    ease-native's passes them on to `EASE`.
-    """
+    """Return the results of the module `worker`, plus "failure" if it stopped early."""
     with tempfile.TemporaryDirectory() as folder:
         paths = [Path(folder, f"{number}.npz") for number in range(len(matrices))]
         for path, matrix in zip(paths, matrices, strict=True):
             sparse.save_npz(path, matrix, compressed=False)
         output = Path(folder, "results.jsonl")
         output.touch()
-        arguments = [library, paths[0], json.dumps(options or {}), output, *paths[1:]]
+        arguments = [library, json.dumps(options or {}), output, *paths]
         failure = execute([python, "-m", worker, *arguments], timeout)
         results: dict[str, Any] = {"failure": failure} if failure else {}
         for line in output.read_text().split("\n")[:-1]:  # a kill can cut the last line short
             results |= json.loads(line)
     return results
+
+
+def serve(measure: Callable[..., Iterator[dict[str, Any]]]) -> None:
+    """The worker's side: `measure` takes the library, the matrices and the options of `run`."""
+    library, options, output, *paths = sys.argv[1:]
+    with open(output, "w") as file:
+        for results in measure(library, *map(sparse.load_npz, paths), **json.loads(options)):
+            print(json.dumps(results), file=file, flush=True)
 
 
 def execute(command: list[Any], timeout: float | None) -> str | None:

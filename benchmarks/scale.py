@@ -9,22 +9,17 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from benchmarks import datasets, machine
+from benchmarks.machine import timed
 from ease_native import EASE, GramAccumulator, files
 
 IDS = {"user": "user", "item": "item"}
 N_NEW = 100
-
-
-def timed(call: Callable[[], Any]) -> tuple[float, Any]:
-    start, result = time.perf_counter(), call()
-    return time.perf_counter() - start, result
 
 
 def peak() -> str:

@@ -1,10 +1,8 @@
 """Measure one library on one matrix. `benchmarks.runner` starts this in a process of its own."""
 
 import gc
-import json
 import platform
 import statistics
-import sys
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -14,8 +12,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from benchmarks import machine
+from benchmarks import machine, runner
 from benchmarks.adapters import ADAPTERS, Adapter
+from benchmarks.machine import timed
 
 REPEATS = 5
 REPEAT_SECONDS = 10  # no repeat starts once a measure has taken this long
@@ -24,12 +23,6 @@ SAMPLE_SECONDS = 15  # ...from a sample that takes at least this long
 N_REQUESTS = 300
 N_WARM_UPS = 20
 N_CHECKED = 200
-
-
-def timed(call: Callable[[], Any]) -> float:
-    start = time.perf_counter()
-    result = call()  # noqa: F841 (held, so that freeing it is off the clock)
-    return time.perf_counter() - start
 
 
 def best_of(measure: Callable[[], float]) -> float:
@@ -54,34 +47,34 @@ def typical_users(X: sparse.csr_matrix) -> list[int]:
 def time_fit(adapter: Adapter) -> float:
     adapter.model = None  # two live models would double the peak memory
     gc.collect()
-    return timed(adapter.fit)
+    return timed(adapter.fit)[0]
 
 
 def time_ranking(adapter: Adapter, n_users: int) -> tuple[float, int]:
     """Return the seconds to rank every user, and how many users were really ranked."""
     size = 256
     while size < n_users:
-        seconds = timed(partial(adapter.rank, sample(n_users, size)))
+        seconds = timed(partial(adapter.rank, sample(n_users, size)))[0]
         estimate = seconds * n_users / size
         if estimate <= RANK_ALL_SECONDS:
             break
         if seconds >= SAMPLE_SECONDS:
             return estimate, size
         size *= 4
-    return best_of(partial(timed, partial(adapter.rank, np.arange(n_users)))), n_users
+    return best_of(lambda: timed(partial(adapter.rank, np.arange(n_users)))[0]), n_users
 
 
 def median_seconds(calls: list[Callable[[], Any]]) -> float:
     """Time each call once, so that no request finds its own rows of B in the cache."""
     deadline = time.perf_counter() + REPEAT_SECONDS
-    seconds = [timed(call) for call in calls if time.perf_counter() < deadline]
+    seconds = [timed(call)[0] for call in calls if time.perf_counter() < deadline]
     return statistics.median(seconds[min(N_WARM_UPS, len(seconds) // 2) :])
 
 
-def measure(library: str, X: sparse.csr_matrix, options: dict[str, Any]) -> Iterator[dict]:
+def measure(library: str, X: sparse.csr_matrix) -> Iterator[dict]:
     """Yield each group of results as soon as it is known. Times are in seconds."""
     yield {"version": version(library), "python": platform.python_version()}
-    adapter = ADAPTERS[library](X, **options)
+    adapter = ADAPTERS[library](X)
     yield {"blas": machine.blas(), **adapter.details()}
 
     # The allocator may keep what a repeat frees, so read the memory after the first fit.
@@ -104,11 +97,5 @@ def measure(library: str, X: sparse.csr_matrix, options: dict[str, Any]) -> Iter
     yield {"fit": fit, "fit_and_rank": fit + rank_all}
 
 
-def main(library: str, matrix: str, options: str, output: str) -> None:
-    with open(output, "w") as file:
-        for results in measure(library, sparse.load_npz(matrix), json.loads(options)):
-            print(json.dumps(results), file=file, flush=True)
-
-
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    runner.serve(measure)

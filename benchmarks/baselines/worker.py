@@ -1,15 +1,15 @@
 """Train one model with one setting, in a process that `benchmarks.runner` starts."""
 
-import json
-import sys
+from collections.abc import Iterator
 from importlib import import_module
 from importlib.metadata import version
 from typing import Any
 
 from scipy import sparse
 
+from benchmarks import runner
 from benchmarks.baselines.ranking import Steps, ndcg
-from benchmarks.worker import timed
+from benchmarks.machine import timed
 
 CHECK_EVERY = 3
 PATIENCE = 6  # epochs without a new best
@@ -20,7 +20,7 @@ def measure(steps: Steps, epochs: int, held_out: sparse.csr_matrix | None = None
     train, rank = steps
     seconds, curve, best = 0.0, {}, {}
     for epoch in range(1, epochs + 1):
-        seconds += timed(train)
+        seconds += timed(train)[0]
         if epoch < epochs and (held_out is None or epoch % CHECK_EVERY):
             continue
         items = rank()
@@ -32,14 +32,18 @@ def measure(steps: Steps, epochs: int, held_out: sparse.csr_matrix | None = None
     return best | {"curve": curve}
 
 
-def main(library: str, matrix: str, options: str, output: str, *held_out: str) -> None:
-    function, setting, epochs = (json.loads(options)[key] for key in ("fit", "setting", "epochs"))
+def main(
+    library: str,
+    X: sparse.csr_matrix,
+    *held_out: sparse.csr_matrix,
+    fit: str,
+    setting: dict[str, Any],
+    epochs: int,
+) -> Iterator[dict[str, Any]]:
     module = import_module(f"{__package__}.{'neural' if library == 'recbole' else 'classical'}")
-    steps = getattr(module, function)(sparse.load_npz(matrix), **setting)
-    results = measure(steps, epochs, *map(sparse.load_npz, held_out))
-    with open(output, "w") as file:
-        print(json.dumps(results | {"version": version(library)}), file=file)
+    yield measure(getattr(module, fit)(X, **setting), epochs, *held_out)
+    yield {"version": version(library)}
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    runner.serve(main)
