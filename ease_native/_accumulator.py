@@ -63,7 +63,9 @@ class GramAccumulator:
         with self._growing(source.items, Columns() if source.kept is None else columns) as places:
             n = len(self._items)
             rows = reordered(source.rows, places, n)
-            transposed = _gram.weighted_transpose(rows, user_weights(rows, self.user_damping))
+            transposed = _gram.weighted_transpose(
+                rows, user_weights(rows, self.user_damping), n_threads
+            )
             work = _gram.WALK_FLOPS / 2 * np.sum(np.diff(rows.indptr) ** 2.0)
             threads = _threads.threads_for(work / 4, n_threads)
             with Progress("Gram matrix", n) as progress:

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from ease_native import _native, _weights
-from ease_native._progress import Report, spans
+from ease_native._progress import Report, spans, unreported
 from ease_native._rows import Array, Rows
 from ease_native._threads import threads_for
 from ease_native._weights import ColumnBlock, Scales, Weights
@@ -47,10 +47,12 @@ class DenseWeights(Weights):
         assert self.diagonal is not None
         return self.from_precision(self.matrix, self.diagonal, scales)
 
-    def drop_negative(self) -> None:
+    def drop_negative(self, n_threads: int) -> None:
         """In place. Every column's scale is negative, so P stays symmetric."""
-        for rows in spans(self.n_items, 2**24 / self.n_items):
-            np.minimum(self.matrix[rows], 0, out=self.matrix[rows])
+        for rows in spans(self.n_items, 2**28 / self.n_items):
+            _native.kernels.drop_positive(
+                self.matrix[rows], threads_for(self.matrix.size, n_threads)
+            )
 
     def score_rows(self, histories: Rows, out: Array, n_threads: int, report: Report) -> None:
         n_threads = threads_for(len(histories.indices) * self.n_items, n_threads)
@@ -65,20 +67,36 @@ class DenseWeights(Weights):
         n_entries = len(histories.indices) + histories.n_rows
         return (n_entries / 4 + 8 * self.n_items) * len(items) < n_entries * self.n_items
 
-    def prefers_pairs(self, histories: Rows, items: Array) -> bool:
-        return self.symmetric
+    def prefers_pairs(self, histories: Rows, pairs: Rows) -> bool:
+        # In weights that are streamed: one that is gathered costs 24, and each pair 128 more.
+        n_entries, n_users = len(histories.indices), max(1, histories.n_rows)
+        gathering = len(pairs.indices) * (24 * n_entries / n_users + 128)
+        return self.symmetric and gathering < (n_entries + 2 * n_users) * self.n_items
+
+    def score_pairs(self, histories: Rows, pairs: Rows, n_threads: int) -> Array:
+        if len(pairs.indices) > self.n_items:  # then some share a column, and go item by item
+            return super().score_pairs(histories, pairs, n_threads)
+        out = np.empty(len(pairs.indices))
+        work = 24 * len(out) * len(histories.indices) / max(1, pairs.n_rows)
+        _native.kernels.score_pairs_by_user(
+            histories, self.matrix, pairs, out, threads_for(work, n_threads)
+        )
+        return np.asarray(out * self.scale.take(pairs.indices))
+
+    def shares(self, history: Rows, item: int, n_threads: int) -> Array:
+        column = self.matrix[item] if self.symmetric else self.matrix[:, item]
+        shares = np.multiply(column[history.indices], self.scale[item], dtype=np.float64)
+        return np.asarray((shares if history.values is None else shares * history.values) + 0.0)
 
     def densify(self, n_threads: int) -> Self:
         return self
 
     def to_array(self, n_threads: int) -> Array:
-        return self.write(_weights.square_array(self.n_items, self.dtype))
+        return self.write(_weights.square_array(self.n_items, self.dtype), n_threads)
 
-    def write(self, out: Array) -> Array:
-        """Write B to `out`, which may be the matrix itself."""
-        for rows in spans(self.n_items, 2**18 / self.n_items):
-            np.multiply(self.matrix[rows], self.scale, out=out[rows])
-            if self.scales.rows is not None:
-                out[rows] *= self.scales.rows[rows, None].astype(self.dtype)
-            out[rows] += 0  # no negative zeros
+    def write(self, out: Array, n_threads: int) -> Array:
+        """Write B to `out`, which may be the matrix itself: each row needs only its own."""
+        units = self.inputs(Rows.units(np.arange(self.n_items, dtype=np.int32), self.n_items))
+        for rows in spans(self.n_items, 2**28 / self.n_items):
+            self.score_rows(units.span(rows), out[rows], n_threads, unreported)
         return out

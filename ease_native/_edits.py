@@ -37,9 +37,8 @@ def _read_batch(data: Dataset, X: Any, given: Columns) -> Dataset:
             how = "with" if had[role] else "without"
             raise ValueError(f"the model was fitted {how} {role}=, and so must its updates be")
     batch = _dataset.read(X, given)
-    if data.log and batch.log and len(batch.log.users) and data.log.dated != batch.log.dated:
-        kind = "dates" if data.log.dated else "numbers"
-        raise TypeError(f"the times of X must be {kind}, as the model's were")
+    if data.log and batch.log:
+        batch.log.require_like(data.log.dated, "X")
     return batch
 
 

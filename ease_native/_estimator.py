@@ -1,11 +1,13 @@
 """scikit-learn's estimator conventions, without depending on it."""
 
 import inspect
+from functools import cache
 from typing import Any, Self
 
 
-def _defaults(cls: type) -> dict[str, Any]:
-    return {name: p.default for name, p in inspect.signature(cls).parameters.items()}
+@cache
+def _defaults(constructor: Any) -> dict[str, Any]:
+    return {p.name: p.default for p in [*inspect.signature(constructor).parameters.values()][1:]}
 
 
 class Estimator:
@@ -13,7 +15,7 @@ class Estimator:
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The parameters by name."""
-        return {name: getattr(self, name) for name in _defaults(type(self))}
+        return {name: getattr(self, name) for name in _defaults(type(self).__init__)}
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. `n_threads` applies at once, and the others at the next fit."""
@@ -24,7 +26,7 @@ class Estimator:
         return self
 
     def __repr__(self) -> str:
-        defaults = _defaults(type(self))
+        defaults = _defaults(type(self).__init__)
         changed = (f"{n}={v!r}" for n, v in self.get_params().items() if v != defaults[n])
         return f"{type(self).__name__}({', '.join(changed)})"
 

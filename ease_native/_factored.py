@@ -60,6 +60,9 @@ class FactoredWeights(Weights):
         by_columns += APPLY_NS * len(items) * (len(histories.indices) + 8 * self.n_items)
         return by_columns < self.factors.cost(self.factors.right_sides(histories))
 
+    def prefers_pairs(self, histories: Rows, pairs: Rows) -> bool:
+        return self.prefers_columns(histories, np.flatnonzero(pairs.column_counts()))
+
     def densify(self, n_threads: int) -> DenseWeights:
         precision = self.factors.precision(n_threads)
         diagonal = precision.diagonal().astype(np.float64)
@@ -67,4 +70,4 @@ class FactoredWeights(Weights):
 
     def to_array(self, n_threads: int) -> Array:
         dense = self.densify(n_threads)
-        return dense.write(dense.matrix)
+        return dense.write(dense.matrix, n_threads)

@@ -11,7 +11,7 @@ from ease_native._progress import Progress, spans, unreported
 from ease_native._rows import Array, Rows
 from ease_native._threads import threads_for
 
-# Solutions in the widest panel. Fewer than FEW are swept one by one.
+# Solutions in the widest panel. Up to FEW are swept one by one.
 WIDTH = 64
 FEW = 8
 # The threads' panels and results take at most this, unless one thread needs more.
@@ -118,14 +118,17 @@ class Factors:
         )
         if swept.indices.min(initial=0) < 0:
             swept = swept.where(swept.indices >= 0)
-        self._core.score(swept, out, n_threads, unreported)
+        if len(out) == _gram.N_PROBES and 2 * len(swept.indices) > out.size:  # in one pass
+            out[...] = _gram.dense_times(self.core, swept.to_scipy().T.toarray("C"), n_threads).T
+        else:
+            self._core.score(swept, out, n_threads, unreported)
 
     def solve(
         self, sides: Rows, scale: Array, n_threads: int, out: Array | None = None
     ) -> Iterator[tuple[slice, Array]]:
         """Blocks of rows of (sides @ inverse(K))[:, items] * scale: of `out`, or of one buffer."""
         count, n_core, itemsize = sides.n_rows, len(self.core), self.dtype.itemsize
-        singly = count < FEW
+        singly = count <= FEW
         threads = sweep_threads(self.n_nodes, self.n_items, n_threads)
         threads = threads_for(
             16 * count * (len(self.lower.indices) + self.n_nodes), min(threads, count)
@@ -139,7 +142,7 @@ class Factors:
         _memory.require(
             threads * own + itemsize * (outer * n_core + (out is None) * inner * self.n_items),
             f"Scoring {self.n_items:,} items from factored weights",
-            "Pass fewer than 8 histories at a time, lower n_threads",
+            "Pass at most 8 histories at a time, lower n_threads",
         )
         scratch = np.empty((threads, own), np.uint8)
         core_parts = np.empty((outer, n_core), self.dtype)
@@ -165,13 +168,9 @@ class Factors:
     def times(self, probes: Array, n_threads: int) -> Array:
         """P @ probes"""
         out, ones = np.empty(probes.T.shape, self.dtype), np.ones(self.n_items, self.dtype)
-        for part in spans(len(out), FEW // 2):  # singly, since a panel would be mostly empty
-            count = part.stop - part.start
-            indptr = np.arange(count + 1, dtype=np.int64) * self.n_items
-            sides = Rows(
-                indptr, np.tile(self.item_nodes, count), probes.T[part].ravel(), self.n_nodes
-            )
-            list(self.solve(sides, ones, n_threads, out[part]))
+        indptr = np.arange(len(out) + 1, dtype=np.int64) * self.n_items
+        sides = Rows(indptr, np.tile(self.item_nodes, len(out)), probes.T.ravel(), self.n_nodes)
+        list(self.solve(sides.where(sides.numbers() != 0), ones, n_threads, out))
         return out.T
 
     def precision(self, n_threads: int) -> Array:

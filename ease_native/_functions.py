@@ -14,7 +14,7 @@ from ease_native._ranking import TieOrder
 from ease_native._results import Recommendations
 from ease_native._rows import Array
 from ease_native._tables import Columns
-from ease_native._variants import Problem, Settings
+from ease_native._variants import Problem
 
 
 def gram(X: Any, *, n_threads: int | None = None) -> Array:
@@ -55,13 +55,13 @@ def solve(X: Any, regularization: float = 500.0, **parameters: Any) -> Array:
     >>> solve([[2, 1], [0, 3]], regularization=1).astype(float).round(4).tolist()
     [[0.0, 0.4], [0.1818, 0.0]]
     """
-    settings = Settings.checked(EASE(regularization, **parameters).get_params())
+    settings = EASE(regularization, **parameters)._settings()
     data = _dataset.read(_interactions.as_matrix(X, "X"), Columns(None, None))
     weights = _solver.fit(
         Problem.of_data(data.decayed(settings.half_life), settings), factored=False
     )
     assert isinstance(weights, DenseWeights)
-    return weights.write(out=weights.matrix)
+    return weights.write(weights.matrix, settings.n_threads)
 
 
 def plan(
@@ -86,10 +86,10 @@ def plan(
     >>> how.route, how.form, how.peak_bytes < 1e9
     ('reduced', 'factored', True)
     """
-    settings = Settings.checked(EASE(regularization, **parameters).get_params())
+    settings = EASE(regularization, **parameters)._settings()
     data = _dataset.read(X, Columns(user, item, value, time), item_features)
     problem = Problem.of_data(data.decayed(settings.half_life), settings)
-    return _costs.on_this_machine(_solver.plan(problem), settings.n_threads)
+    return _costs.on_this_machine(_solver.plan(problem), settings)
 
 
 def top_k(

@@ -15,14 +15,17 @@ from ease_native._rows import Array, Rows
 WALK_FLOPS = 90
 # Work between two chances for Ctrl-C: a second or two on two cores.
 STEP_FLOPS = 4e11
-# The order of the largest matrix that LAPACK factorises in one call.
-LEAF = 256
+# The order of the largest triangle in a call of BLAS. LAPACK, which is slower, gets its root.
+LEAF = 1024
+N_PROBES = 8  # columns in a product, as in src/common.pxi
 # Elements in a temporary dense block.
 BLOCK = 2**22
+# Of the difference between G_ij and G_ji, relative to the root of G_ii G_jj.
+TOLERANCE = 1e-5
 
 
 def blas_job(report: Report, n_threads: int) -> _lapack.Job:
-    return _lapack.Job(report, LEAF, STEP_FLOPS * max(1, n_threads / 4))
+    return _lapack.Job(report, LEAF, STEP_FLOPS * max(1, n_threads / 4), 1e7, 1)
 
 
 def mirror(matrix: Array, n_threads: int) -> None:
@@ -39,9 +42,9 @@ def dense_times(matrix: Array, probes: Array, n_threads: int) -> Array:
     return out
 
 
-def weighted_transpose(rows: Rows, weights: Array | None) -> Rows:
+def weighted_transpose(rows: Rows, weights: Array | None, n_threads: int) -> Rows:
     """X' diag(weights)"""
-    columns = rows.transpose()
+    columns = rows.transpose(n_threads)
     if weights is None:
         return columns
     factors = weights[columns.indices]
@@ -98,7 +101,9 @@ class SparseGram:
     def fill(self, out: Array, n_threads: int, report: Report) -> None:
         heavy, light = (np.flatnonzero(m).astype(np.int32) for m in (self._heavy, ~self._heavy))
         rows = self.rows.take(light) if len(heavy) else self.rows
-        columns = weighted_transpose(rows, None if self.weights is None else self.weights[light])
+        columns = weighted_transpose(
+            rows, None if self.weights is None else self.weights[light], n_threads
+        )
         walk = self.flops - len(heavy) * self.n_items**2
         threads = _threads.threads_for(walk / 4 + self.n_items**2, n_threads)
         for items in spans(self.n_items, min(8192, self.n_items * STEP_FLOPS / 2 / (walk + 1))):
@@ -161,12 +166,37 @@ class GivenGram:
     def fill(self, out: Array, n_threads: int, report: Report) -> None:
         for rows in spans(self.n_items, BLOCK / self.n_items):
             strip = self.matrix[rows].toarray() if sp.issparse(self.matrix) else self.matrix[rows]
-            if not (finite := np.isfinite(strip)).all():
-                i, j = np.argwhere(~finite)[0]
-                raise not_finite("G", strip[i, j], rows.start + i, j)
             with np.errstate(over="ignore"):
                 out[rows] = strip
-        self._lopsided = _symmetrize(out)
+        # The triangles may differ, but only as much as sums in float32 do. They are averaged.
+        self._lopsided, threads = False, _threads.threads_for(out.size, n_threads)
+        for rows in spans(self.n_items, 4096):
+            lopsided, bad = _native.kernels.symmetrize(
+                out, TOLERANCE, rows.start, rows.stop, threads
+            )
+            self._lopsided |= lopsided
+            if bad:
+                self._find_fault(out, rows)
+
+    def _find_fault(self, out: Array, rows: slice) -> None:
+        """Raise the error for the first bad pair in these rows."""
+        norms = np.sqrt(np.abs(out.diagonal()))
+        for i in range(rows.start, rows.stop):
+            with np.errstate(all="ignore"):
+                near = (
+                    np.abs(out[i, : i + 1] - out[: i + 1, i])
+                    <= TOLERANCE * norms[i] * norms[: i + 1]
+                )
+            for j in np.flatnonzero(~near):
+                for at in ((j, i), (i, j), (i, i)):
+                    if not np.isfinite(self.matrix[at]):
+                        raise not_finite("G", self.matrix[at], *at)
+                if np.isfinite([out[i, j], out[j, i], norms[i], norms[j]]).all():
+                    raise ValueError(
+                        f"G must be symmetric, but G[{j}, {i}] is {out[j, i]} and G[{i}, {j}] is "
+                        f"{out[i, j]}; pass the whole of X.T @ X"
+                    )
+                raise _lapack.NotDefinite("G overflows")
 
     def times(self, probes: Array, n_threads: int) -> Array:
         product = _times(self.matrix, probes, n_threads)
@@ -180,27 +210,9 @@ def _times(matrix: Any, probes: Array, n_threads: int) -> Array:
     if sp.issparse(matrix):
         return np.asarray(matrix @ probes)
     dtype = np.float32 if matrix.dtype == np.float32 else np.float64
+    if matrix.dtype == dtype and matrix.flags.c_contiguous and matrix.flags.aligned:
+        return dense_times(matrix, probes, n_threads)
     strips = (matrix[rows] for rows in spans(len(matrix), BLOCK / len(matrix)))
     return np.vstack(
         [dense_times(np.ascontiguousarray(s, dtype), probes, n_threads) for s in strips]
     )
-
-
-def _symmetrize(gram: Array) -> bool:
-    """Average the triangles if they differ, but only as much as sums in float32 do."""
-    lopsided = False
-    norms = np.sqrt(np.abs(gram.diagonal()))
-    for rows in spans(len(gram), 256):
-        for columns in spans(rows.stop, 256):
-            lower, upper = gram[rows, columns], gram[columns, rows].T
-            if np.array_equal(lower, upper):
-                continue
-            apart = np.abs(lower - upper) > 1e-5 * np.outer(norms[rows], norms[columns])
-            if apart.any():
-                i, j = np.argwhere(apart)[0] + (rows.start, columns.start)
-                raise ValueError(
-                    f"G must be symmetric, but G[{i}, {j}] is {gram[i, j]} and G[{j}, {i}] is "
-                    f"{gram[j, i]}; pass the whole of X.T @ X"
-                )
-            lower[...], lopsided = (lower + upper) / 2, True
-    return lopsided

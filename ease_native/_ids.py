@@ -3,7 +3,6 @@
 import reprlib
 from collections.abc import Iterable
 from decimal import Decimal
-from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -15,9 +14,6 @@ from ease_native._lazy import lazy
 from ease_native._rows import Array
 
 Id = int | str
-
-# Beyond this many integer ids, a binary search costs less than building a dictionary.
-MAX_INDEXED = 2**18
 
 
 def as_list(ids: Any, name: str) -> list[Any]:
@@ -33,6 +29,17 @@ def as_list(ids: Any, name: str) -> list[Any]:
         if hasattr(ids, method):
             return list(getattr(ids, method)())
     return list(ids)
+
+
+def as_ids(ids: Any, name: str) -> list[Any] | Array:
+    """As `as_list`, but an array of signed integers stays one, in int64."""
+    if type(ids) is np.ndarray and ids.ndim == 1 and ids.dtype.kind == "i":
+        return (
+            np.require(ids, np.int64, ("C", "A"))
+            if ids.dtype != np.int64 or not ids.flags.carray
+            else ids
+        )
+    return as_list(ids, name)
 
 
 def _plain(value: Any, name: str) -> Id | None:
@@ -88,6 +95,7 @@ class Labels:
         ids.flags.writeable = False
         self.ids = ids
         self.kind: type = str if ids.dtype == object else int
+        self._signed = ids.dtype == np.int64
 
     @classmethod
     def numbered(cls, count: int) -> Self:
@@ -155,35 +163,22 @@ class Labels:
         return dict(zip(self.ids.tolist(), range(len(self.ids)), strict=True))
 
     @lazy
-    def _sorter(self) -> Array | None:
-        return None if (self.ids[1:] > self.ids[:-1]).all() else np.argsort(self.ids)
-
-    def _search(self, ids: Array) -> Array:
-        at = np.minimum(np.searchsorted(self.ids, ids, sorter=self._sorter), len(self.ids) - 1)
-        at = at if self._sorter is None else self._sorter[at]
-        return np.where(self.ids[at] == ids, at, -1).astype(np.int32)
+    def _slots(self) -> Array | None:
+        numbered = np.array_equal(self.ids, np.arange(len(self)))
+        return None if numbered else _native.kernels.hash_slots(self.ids)
 
     def find(self, ids: Any, name: str) -> Array:
         """The int32 position of each id, or -1 for an unknown one."""
         if type(ids) is not list:
-            many = isinstance(ids, np.ndarray) and ids.ndim == 1 and len(ids) > 64
-            if many and self.kind is int and ids.dtype == self.ids.dtype and len(self):
-                return self._search(ids)
-            ids = as_list(ids, name)
-        indexed = len(self.ids) <= MAX_INDEXED or self.kind is str
-        positions = _native.kernels.look_up(ids, self._index, self.kind) if indexed else None
+            ids = as_ids(ids, name) if self._signed else as_list(ids, name)
+        if self._signed:
+            positions = _native.kernels.look_up_numbers(ids, self.ids, self._slots)
+        else:
+            positions = _native.kernels.look_up(ids, self._index, self.kind)
         if positions is not None:
             return positions
-        if set(map(type, ids)) != {self.kind}:
-            ids = [self._same_kind(_plain(i, name), name) for i in ids]
-        if indexed:
-            return np.array([self._index.get(i, -1) for i in ids], np.int32)
-        limits = np.iinfo(self.ids.dtype)
-        low, high = limits.min, limits.max
-        possible = [i is not None and low <= i <= high for i in ids]
-        found = np.full(len(ids), -1, np.int32)
-        found[possible] = self._search(np.array(list(compress(ids, possible)), self.ids.dtype))
-        return found
+        ids = [self._same_kind(_plain(i, name), name) for i in ids]
+        return self.find(ids, name) if len(self) else np.full(len(ids), -1, np.int32)
 
     def _same_kind(self, value: Id | None, name: str) -> Id | None:
         if value is not None and type(value) is not self.kind and len(self):
@@ -193,17 +188,21 @@ class Labels:
             )
         return value
 
-    def like(self, ids: list[Any], name: str) -> Array:
+    def like(self, ids: list[Any] | Array, name: str) -> Array:
         """Ids of this kind, known or not, as an array."""
-        ids = [self._same_kind(_plain(i, name), name) for i in ids]
+        if isinstance(ids, np.ndarray) and self.kind is int:
+            return ids.copy()
+        ids = as_list(ids, name)
+        if set(map(type, ids)) != {self.kind}:
+            ids = [self._same_kind(_plain(i, name), name) for i in ids]
         if None in ids:
             raise ValueError(f"{name} has a missing id; pass an empty history for a guest")
         return _to_array(ids, name) if ids else self.ids[:0]
 
-    def require(self, ids: list[Any], name: str, remedy: str = "") -> Array:
+    def require(self, ids: list[Any] | Array, name: str, remedy: str = "") -> Array:
         """As `find`, but an unknown id is an error."""
         positions = self.find(ids, name)
-        if -1 in positions.tolist():
+        if -1 in (positions if len(positions) > 64 else positions.tolist()):
             unknown = [_plain(ids[i], name) for i in np.flatnonzero(positions < 0)]
             shown = ", ".join(map(repr, unknown[:5]))
             more = f" and {len(unknown) - 5:,} more" if len(unknown) > 5 else ""

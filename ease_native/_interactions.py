@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from ease_native import _memory, _native, _tables, _times
+from ease_native import _memory, _tables, _times
 from ease_native._errors import warn
-from ease_native._ids import Labels, as_list
+from ease_native._ids import Labels, as_ids, as_list
 from ease_native._log import Log, Recency, not_finite, with_values
 from ease_native._progress import spans
 from ease_native._rows import Array, Rows
@@ -57,6 +57,7 @@ def from_matrix(data: Any, name: str) -> Rows:
         matrix = matrix.copy()
         matrix.check_format()  # SciPy's conversions trust the indices
     entries = matrix.tocoo()
+    sp.coo_array((entries.data, (entries.row, entries.col)), entries.shape)  # checks the indices
     if entries.dtype == bool:
         true = entries.data
         return Log(entries.row[true], entries.col[true], entries.shape).rows(name)
@@ -148,7 +149,7 @@ def _used(labels: Labels, positions: Array, kept: Array) -> tuple[Labels, Array]
     return labels, np.append(places, np.int32(-1))[positions]
 
 
-def id_list(row: Any, items: Labels, name: str) -> list[Any]:
+def id_list(row: Any, items: Labels, name: str) -> list[Any] | Array:
     """One user's ids. An array with a number per item, and repeats, is a matrix's row instead."""
     per_item = isinstance(row, np.ndarray) and row.shape == (len(items),) and is_matrix(row)
     if per_item and len(np.unique(row)) < len(row):
@@ -156,7 +157,7 @@ def id_list(row: Any, items: Labels, name: str) -> list[Any]:
             f"{name} must be a list of ids, but looks like a row of a matrix. Pass a "
             "two-dimensional matrix, or the ids as a list."
         )
-    return as_list(row, name)
+    return as_ids(row, name)
 
 
 def as_lists(lists: Any, name: str) -> list[Any]:
@@ -177,12 +178,16 @@ def from_lists(lists: Any, items: Labels, name: str) -> Rows:
         lists = as_lists(lists, name)
     plain = set(map(type, lists)) <= {list}
     ids = lists if plain else [id_list(row, items, f"each element of {name}") for row in lists]
-    positions = items.find(ids[0] if len(ids) == 1 else list(chain.from_iterable(ids)), name)
+    if len(ids) == 1:
+        positions = items.find(ids[0], name)
+    elif not plain and all(isinstance(row, np.ndarray) for row in ids):
+        positions = items.find(np.concatenate(ids), name)
+    else:
+        parts = ids if plain else (as_list(row, name) for row in ids)
+        positions = items.find(list(chain.from_iterable(parts)), name)
     indptr = np.array([0, *accumulate(map(len, ids))], np.int64)
     if plain or not any(isinstance(row, Mapping) for row in lists):
-        rows = Rows(indptr, positions, None, len(items.ids))
-        n_kept = _native.kernels.tidy_rows(rows)
-        return rows if n_kept == len(positions) else rows._replace(indices=positions[:n_kept])
+        return Rows(indptr, positions, None, len(items.ids)).tidied()
     per_row = (
         row.values() if isinstance(row, Mapping) else [1] * len(own)
         for row, own in zip(lists, ids, strict=True)
@@ -244,11 +249,9 @@ def per_user(
         if _tables.is_table(data):
             columns = as_named(data, columns if recency else columns._replace(time=None))
             rows, users, _, log, _ = from_table(data, columns, name, items)
-            if recency is None or log is None or not len(log.users):
+            if recency is None or log is None:
                 return rows, users
-            if log.dated != recency.dated:
-                kind = "dates" if recency.dated else "numbers"
-                raise TypeError(f"the times of {name} must be {kind}, as the model's were")
+            log.require_like(recency.dated, name)
             return log.decayed(rows, recency), users
         if is_matrix(data):
             if data.ndim != 2 or data.shape[1] != len(items):

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
+from ease_native import _native
 from ease_native._rows import Array, Rows
 
 # A value halves at most this often, so that it and its square stay ordinary float32 numbers.
@@ -47,22 +47,27 @@ class Log(NamedTuple):
 
     def rows(self, name: str, rounding: float = 1e-14) -> Rows:
         """Repeats are summed, or count once if there are no values."""
-        values = self.values
+        users, items = (np.require(part, np.int32, ("C", "A")) for part in self[:2])
 
-        def compress(data: Array) -> Any:
-            return sp.coo_array((data, (self.users, self.items)), shape=self.shape).tocsr()
+        def compress(values: Array | None) -> Rows:
+            """One row of all the events, with their users as its columns, is turned around."""
+            events = Rows(np.array([0, len(users)], np.int64), users, values, self.shape[0])
+            return Rows(*_native.kernels.transpose(events, items, 1), self.shape[1]).tidied()
 
-        if values is None:
-            matrix = compress(np.ones(len(self.users), bool))
-        else:
-            matrix = compress(values.astype(np.float64, copy=False))
-            if matrix.nnz < len(values) and values.min() < 0:
-                # 0.1 + 0.2 - 0.3 is a purchase returned in full, whatever the rounding leaves.
-                gross = compress(np.abs(values, dtype=np.float64)).data
-                matrix.data[np.abs(matrix.data) < rounding * gross] = 0
-        indices = matrix.indices.astype(np.int32, copy=False)
-        pattern = Rows(matrix.indptr.astype(np.int64), indices, None, self.shape[1])
-        return with_values(pattern, matrix.data, name)
+        if self.values is None:
+            return compress(None)
+        values = np.require(self.values, np.float64, ("C", "A"))
+        rows = compress(values)
+        sums = rows.numbers()
+        if len(sums) < len(values) and values.min() < 0:
+            # 0.1 + 0.2 - 0.3 is a purchase returned in full, whatever the rounding leaves.
+            sums[np.abs(sums) < rounding * compress(np.abs(values)).numbers()] = 0
+        return with_values(rows._replace(values=None), sums, name)
+
+    def require_like(self, dated: bool, name: str) -> None:
+        if len(self.users) and self.dated != dated:
+            kind = "dates" if dated else "numbers"
+            raise TypeError(f"the times of {name} must be {kind}, as the model's were")
 
     def latest(self, rows: Rows) -> Array:
         """The time of the latest event of each entry of `rows`."""

@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
+from ease_native._gram import N_PROBES
 from ease_native._rows import Array, Rows
 from ease_native._variants import Problem
 
 logger = logging.getLogger("ease_native")
 
-N_PROBES = 8  # as in src/gram.pxi
 # Beyond this rms of A P Z - Z, P is too poor to measure its own error.
 MAX_RESIDUAL = 1e-3
 # Less than is promised, as only the suspects are measured.
@@ -81,14 +81,21 @@ def _columns(problem: Problem, precision: Array, diagonal: Array, items: Array) 
 
 
 def check(
-    problem: Problem, times: Callable[[Array], Array], diagonal: Array, n_threads: int
+    problem: Problem,
+    times: Callable[[Array], Array],
+    diagonal: Array,
+    n_threads: int,
+    whole: Array | None = None,
 ) -> None:
-    """Raises Inaccurate unless P, given as a product and a diagonal, passes. NaN fails."""
+    """Raises Inaccurate unless P passes. NaN fails.
+
+    P is given as a product and a diagonal; and, if it is at hand, `whole`.
+    """
     gram, ridge = problem.gram, problem.ridge[:, None]
 
-    def solve(probes: Array) -> tuple[Array, Array]:
+    def solve(probes: Array, solved: Array | None = None) -> tuple[Array, Array]:
         """P Z and its error."""
-        solved = np.ascontiguousarray(times(probes), np.float64)
+        solved = np.ascontiguousarray(times(probes) if solved is None else solved, np.float64)
         residual = gram.times(solved, n_threads)
         residual += ridge * solved
         residual -= probes
@@ -123,7 +130,7 @@ def check(
             units = items, np.arange(N_PROBES)
             probes[:] = 0
             probes[units] = 1
-            solved, error = solve(probes)
+            solved, error = solve(probes, None if whole is None else whole[items].T)
             exact, true_diagonal = solved - error, diagonal.copy()
             true_diagonal[items] = exact[units]
             exact = _columns(problem, exact, true_diagonal, items)

@@ -40,7 +40,7 @@ class PrunedWeights(Weights):
     ) -> None:
         n_scores, additions = histories.n_rows * self.n_items, self._additions(histories)
         if 32 * additions > n_scores:  # scanning whole rows then beats tracking what was touched
-            return super().select(histories, items, boost, selection, n_threads, report)
+            return self.select_by_rows(histories, boost, selection, n_threads, report)
         n_threads = threads_for(128 * additions, n_threads)
         for users in spans(
             histories.n_rows, histories.n_rows * _weights.STEP / 128 / (additions + 1)
@@ -48,6 +48,9 @@ class PrunedWeights(Weights):
             part = histories.span(users)
             _native.kernels.select_sparse(part, self.rows, boost, selection, users.start, n_threads)
             report(part.n_rows * self.n_items)
+
+    def prefers_pairs(self, histories: Rows, pairs: Rows) -> bool:
+        return True
 
     def score_pairs(self, histories: Rows, pairs: Rows, n_threads: int) -> Array:
         out, additions = np.empty(len(pairs.indices)), self._additions(histories)
@@ -86,7 +89,9 @@ def prune(weights: Weights, keep: int, n_threads: int) -> PrunedWeights:
         for part, rows in weights.row_blocks(weights.inputs(Rows.units(items, n)), n_threads):
             if keep < n:
                 threads = threads_for(8 * rows.size, n_threads)
-                selection = _native.kernels.Selection(len(rows), keep, items, items, None, None)
+                selection = _native.kernels.Selection(
+                    len(rows), keep, items, items, None, None, None
+                )
                 selection.offer_scores(np.abs(rows), 0, threads)
                 selection.drain(targets[part], values[part], threads)
                 targets[part].sort()

@@ -34,12 +34,9 @@ class TieOrder(NamedTuple):
 
     def restricted(self, allow: Array | None, deny: Array | None) -> Self:
         """Keep the positions in `allow` that are not in `deny`. Both may hold -1."""
-        kept = np.full(len(self.places) + 1, allow is None)
-        if allow is not None:
-            kept[allow] = True
-        if deny is not None:
-            kept[deny] = False
-        return self.of(self.items[kept[self.items]], len(self.places))
+        return type(self)(
+            *_native.kernels.restrict_order(self.items, len(self.places), allow, deny)
+        )
 
 
 def _check_size(values: Array | None, weights: Weights, name: str) -> None:
@@ -69,22 +66,21 @@ def rank(
         _check_size(histories.values, weights, "a history")
         _check_size(boost, weights, "boost")
     histories = weights.inputs(histories)
-    if n_users == 1 and k <= n_items and candidates is None and boost is None:
+    by_pairs = candidates is not None and weights.prefers_pairs(histories, candidates)
+    if n_users == 1 and k <= n_items and not by_pairs:
         # Live traffic. The blocks and checks below would add a fifth to its time.
         row = np.empty((1, n_items), weights.dtype)
         weights.score_rows(histories, row, n_threads, unreported)
+        if boost is not None:
+            row *= boost.astype(row.dtype)
         seen = histories if exclude_seen else None
-        selection = _native.kernels.Selection(1, k, *order, seen, excluded)
-        selection.offer_scores(row, 0, 1)
-        positions, scores = np.empty((1, k), np.int32), np.empty((1, k), row.dtype)
-        selection.drain(positions, scores, 1)
-        return positions, scores
+        return _native.kernels.Selection(1, k, *order, seen, excluded, candidates).top_of(row)
     depth = max(1, min(k, len(order.items)))
     block = max(MIN_USERS, SHORTLISTED // depth)
     _memory.require(
         (13 + weights.dtype.itemsize) * n_users * k
         + 32 * depth * min(block, n_users)
-        + (0 if candidates is None else 48 * len(candidates.indices)),
+        + (48 * len(candidates.indices) if candidates and by_pairs else 0),
         f"Ranking {k:,} items for each of {n_users:,} users",
         "Lower k, pass fewer users at a time",
     )
@@ -99,18 +95,20 @@ def rank(
                 *order,
                 part if exclude_seen else None,
                 excluded and excluded.span(users),
+                pairs := candidates and candidates.span(users),
             )
-            if candidates is None:
+            if pairs is None:
                 weights.select(part, order.items, boost, selection, n_threads, progress.advance)
+            elif not by_pairs:
+                weights.select_by_rows(part, boost, selection, n_threads, progress.advance)
             else:
-                pairs = candidates.span(users)
                 values = weights.score_pairs(part, pairs, n_threads)
                 if boost is not None:
                     values *= boost[pairs.indices]
                 threads = threads_for(256 * len(values), n_threads)
                 selection.offer_pairs(pairs._replace(values=values), threads)
                 progress.advance(part.n_rows * n_items)
-            threads = threads_for(256 * part.n_rows * depth, n_threads)
+            threads = threads_for(512 * part.n_rows * depth, n_threads)
             selection.drain(positions[users], scores[users], threads)
     return positions, scores
 

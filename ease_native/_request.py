@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from ease_native import _interactions, _tables
 from ease_native._dataset import Dataset
-from ease_native._ids import Labels, as_list
+from ease_native._ids import Labels, as_ids
 from ease_native._ranking import TieOrder
 from ease_native._rows import Array, Rows
 
@@ -37,7 +37,7 @@ def histories(
     if users is None:
         everyone = np.arange(len(state.users), dtype=np.int32)
         return state.histories._replace(origin=everyone), state.users.ids
-    users = as_list(users, "users")
+    users = as_ids(users, "users")
     if unknown_users == "raise":
         remedy = "; pass histories= for new users, or unknown_users='popular'"
         positions = state.users.require(users, "users", remedy)
@@ -103,13 +103,14 @@ def multipliers(state: Dataset, boost: Any) -> Array:
             f"boost must map item ids to numbers, or be {n_items:,} numbers in the order of "
             f"items_, not {type(boost).__name__} of shape {values.shape} and type {values.dtype}"
         )
-    if (bad := ~(np.isfinite(values) & (values >= 0))).any():
+    if not 0 <= values.min(initial=0) <= values.max(initial=0) < np.inf:
+        bad = ~(np.isfinite(values) & (values >= 0))
         item = (state.items.ids.tolist() if by_id is None else list(by_id))[bad.argmax()]
         raise ValueError(
             f"boost is {values[bad.argmax()]} for item {item!r}; it must be finite and at least 0"
         )
     if by_id is None:
-        return values.astype(np.float64)
+        return values.astype(np.float64, order="C")
     result = np.ones(n_items + 1)  # unknown items land in the last
     result[state.items.find(list(by_id), "boost")] = values
     return result[:-1]

@@ -55,7 +55,11 @@ class Recommendations:
     @lazy
     def items(self) -> Array:
         items: Array = self._item_ids.take(self._positions)
-        if len(items) and self._positions[:, -1].min() < 0:
+        # NumPy's min would add a fifth to the time of a single request.
+        if (
+            len(items)
+            and (self._positions.item(-1) if len(items) == 1 else self._positions[:, -1].min()) < 0
+        ):
             if items.dtype == np.uint64:  # has no -1
                 items = items.astype(object)
             items[~self.valid] = None if self._item_ids.dtype == object else -1

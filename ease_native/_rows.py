@@ -16,8 +16,8 @@ class Rows(NamedTuple):
     """Canonical CSR: each row's columns rise, and no zero is stored.
 
     SciPy's classes take longer to construct than one recommendation does, and must store
-    the ones of a binary matrix. The factors' right-hand sides use it without those two rules,
-    which the sweeps do not need.
+    the ones of a binary matrix. Rows that are still being built or only rearranged, and the
+    factors' right-hand sides, do without those two rules.
     """
 
     indptr: Array  # int64
@@ -105,12 +105,18 @@ class Rows(NamedTuple):
     def column_counts(self) -> Array:
         return _native.kernels.count_columns(self.indices, self.n_columns)
 
-    def transpose(self) -> "Rows":
-        indptr = np.concatenate([[0], np.cumsum(self.column_counts())])
-        indices = np.empty(len(self.indices), np.int32)
-        values = None if self.values is None else np.empty(len(self.indices))
-        _native.kernels.transpose(self, indptr.copy(), indices, values)
-        return Rows(indptr, indices, values, self.n_rows)
+    def transpose(self, n_threads: int = 1) -> "Rows":
+        # Each thread counts the columns for itself.
+        n_threads = min(n_threads, 1 + len(self.indices) // (8 * self.n_columns + 2**16))
+        return Rows(*_native.kernels.transpose(self, None, n_threads), self.n_rows)
+
+    def tidied(self) -> "Rows":
+        """Made canonical but for zeros, in place: repeats are summed, and column -1 is dropped."""
+        n_kept = _native.kernels.tidy_rows(self)
+        if n_kept == len(self.indices):
+            return self
+        values = None if self.values is None else self.values[:n_kept].copy()
+        return Rows(self.indptr, self.indices[:n_kept].copy(), values, self.n_columns)
 
     def to_scipy(self, dtype: Any = np.float64) -> Any:
         values = np.ones(len(self.indices), dtype) if self.values is None else self.values

@@ -94,14 +94,19 @@ class Weights(ABC):
         """The scores, a run of users at a time. The caller may overwrite each block."""
         for users in spans(histories.n_rows, BLOCK / self.n_items):
             scores = np.empty((users.stop - users.start, self.n_items), self.dtype)
-            self.score_rows(histories.span(users), scores, n_threads, unreported)
+            self.score(histories.span(users), scores, n_threads, unreported)
             yield users, scores
 
     def shares(self, history: Rows, item: int, n_threads: int) -> Array:
         """Each entry of one history times its weight for `item`."""
         targets = Rows.units(np.full(len(history.indices), item, np.int32), self.n_items)
         units = Rows.units(history.indices, self.n_items)._replace(values=history.values)
-        return self.score_pairs(units, targets, n_threads) + 0.0
+        if self.prefers_pairs(units, targets):
+            return self.score_pairs(units, targets, n_threads) + 0.0
+        return np.concatenate(
+            [s[:, item] + np.float64(0) for _, s in self.row_blocks(units, n_threads)]
+            or [np.empty(0)]
+        )
 
     def score(self, histories: Rows, out: Array, n_threads: int, report: Report) -> None:
         """out = histories @ B"""
@@ -121,13 +126,21 @@ class Weights(ABC):
         report: Report,
     ) -> None:
         """Offer at least `items`, which come in the tie order, to the selection."""
-        if self.prefers_columns(histories, items):
+        # A whole row gives a high bar at once, which pays where much of the catalogue is wanted.
+        deep = 24 * selection.k > len(items) > self.n_items / 4
+        if not deep and self.prefers_columns(histories, items):
             self._score_panels(histories, items, boost, selection, n_threads, report)
-            return
+        else:
+            self.select_by_rows(histories, boost, selection, n_threads, report)
+
+    def select_by_rows(
+        self, histories: Rows, boost: Array | None, selection: Any, n_threads: int, report: Report
+    ) -> None:
         for users, scores in self.row_blocks(histories, n_threads):
             if boost is not None:
                 scores *= boost.astype(self.dtype)
-            selection.offer_scores(scores, users.start, threads_for(8 * scores.size, n_threads))
+            work = 8 * scores.size + 256 * len(scores) * selection.k
+            selection.offer_scores(scores, users.start, threads_for(work, n_threads))
             report(scores.size)
 
     def _score_panels(
@@ -167,25 +180,19 @@ class Weights(ABC):
 
     def score_pairs(self, histories: Rows, pairs: Rows, n_threads: int) -> Array:
         """The entries of histories @ B at the pattern of `pairs`."""
-        by_item = pairs._replace(values=None).transpose()
+        by_item = pairs._replace(values=None).transpose(n_threads)
         items = by_item.filled()
-        if not self.prefers_pairs(histories, items):
-            values = np.empty(len(pairs.indices))
-            for users, scores in self.row_blocks(histories, n_threads):
-                part, entries = pairs.span(users), slice(*pairs.indptr[[users.start, users.stop]])
-                values[entries] = scores[part.entry_rows(), part.indices]
-            return values
         sums = [np.empty(0)]
         for block in self.column_blocks(items, n_threads):
             assert block.sources is not None
             wanted = by_item.take(block.items)
             dots = sampled_product(histories, block.matrix, block.sources, wanted, n_threads)
             sums.append(dots * np.repeat(block.scale[block.items], np.diff(wanted.indptr)))
-        return np.asarray(by_item._replace(values=np.concatenate(sums)).transpose().values)
+        return np.asarray(by_item._replace(values=np.concatenate(sums)).transpose(n_threads).values)
 
-    def prefers_pairs(self, histories: Rows, items: Array) -> bool:
-        """As `prefers_columns`, where only a few users need each column."""
-        return self.prefers_columns(histories, items)
+    @abstractmethod
+    def prefers_pairs(self, histories: Rows, pairs: Rows) -> bool:
+        """Whether `score_pairs` is cheaper than scoring every item."""
 
 
 def sampled_product(

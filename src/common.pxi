@@ -2,11 +2,11 @@
 
 cimport cython
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
+from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cython.parallel cimport prange, threadid
-from libc.math cimport INFINITY, fabs, log2
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
-from libc.stdlib cimport qsort
+from libc.math cimport INFINITY, fabs, log2, sqrt
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
 import numpy as np
@@ -20,6 +20,7 @@ ctypedef fused real:
 cdef extern from "simd.h" nogil:
     enum:
         PANEL_BYTES
+        VECTOR_BYTES
     void prefetch(const void*)
     int lowest_bit(uint64_t)
     uint64_t above_f(const float*, float)
@@ -32,12 +33,14 @@ cdef extern from "simd.h" nogil:
     void sum_rows_d(
         const double*, const double*, size, const int32_t*, const double*, size, size, double*
     )
+    void count_better(double*, double*, size, int32_t*)
     void add_eight(double, const double*, double*)
     void turn_f(const float**, const float*, size, size, float*, size)
     void turn_d(const double**, const double*, size, size, double*, size)
 
 cdef enum:
     MAX_WIDTH = 64  # columns in the widest panel
+    N_PROBES = 8
 
 # A borrowed ease_native._rows.Rows. Null values are all 1; a null indptr is no matrix at all.
 ctypedef struct csr:

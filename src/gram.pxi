@@ -1,13 +1,9 @@
-# The Gram matrix, straight from CSR, and the passes over a symmetric matrix.
+# The Gram matrix, straight from CSR.
 
 # Counts stay exact in 32-bit integers; any other sum is taken in float64.
 ctypedef fused tally:
     uint32_t
     double
-
-cdef enum:
-    TILE = 128
-    N_PROBES = 8
 
 
 cdef inline void add_gram_row(const csr* x, const csr* xt, size i, tally* sums) noexcept nogil:
@@ -59,66 +55,6 @@ def gram_rows(rows, transposed, real[:, ::1] out, size start, size stop, int n_t
             gram_row(&x, &xt, i, &sums[threadid(), 0], &out[i, 0])
         else:
             gram_row(&x, &xt, i, <uint32_t*>&sums[threadid(), 0], &out[i, 0])
-
-
-def mirror(real[:, ::1] a, size start, size stop, int n_threads):
-    """Copy rows start:stop of the lower triangle to the upper one, tile by tile."""
-    cdef size top
-    for top in prange(start, stop, TILE, nogil=True, schedule="dynamic", num_threads=n_threads):
-        mirror_strip(&a[0, 0], a.shape[0], top, min(<size>TILE, stop - top))
-
-
-cdef void mirror_strip(real* a, size n, size top, size height) noexcept nogil:
-    cdef const real* rows[TILE]
-    cdef size left = 0, i, j
-    while left < top:
-        for i in range(height):
-            rows[i] = a + (top + i) * n + left
-        turn(&rows[0], <real*>NULL, height, min(<size>TILE, top - left), a + left * n + top, n)
-        left += TILE
-    for i in range(top, top + height):
-        for j in range(top, i):
-            a[j * n + i] = a[i * n + j]
-
-
-def spread(
-    const real[:, ::1] a, const int32_t[::1] sources, real[:, ::1] out, size start, size stop,
-    int n_threads,
-):
-    """out[i, j] = a[sources[i], sources[j]] for i in start:stop, or 0 where a source is -1.
-
-    The sources of two neighbours are neighbours too, so runs of them are copied whole.
-    """
-    cdef const int64_t[::1] gaps = np.append(np.flatnonzero(np.less(sources, 0)), len(sources))
-    cdef size i, g, left
-    for i in prange(start, stop, nogil=True, schedule="static", num_threads=n_threads):
-        if sources[i] < 0 or gaps.shape[0] > 1:
-            memset(&out[i, 0], 0, out.shape[1] * sizeof(real))
-        for g in range(gaps.shape[0] if sources[i] >= 0 else 0):
-            left = gaps[g - 1] + 1 if g else 0
-            if left < gaps[g]:
-                memcpy(
-                    &out[i, left], &a[sources[i], sources[left]], (gaps[g] - left) * sizeof(real)
-                )
-
-
-def dense_times(const real[:, ::1] a, const double[:, ::1] z, double[:, ::1] out, int n_threads):
-    """out = a @ z in float64, for z with N_PROBES columns."""
-    cdef size top
-    for top in prange(0, a.shape[0], 4, nogil=True, schedule="static", num_threads=n_threads):
-        four_rows_times(&a[top, 0], min(4, a.shape[0] - top), a.shape[1], &z[0, 0], &out[top, 0])
-
-
-cdef void four_rows_times(
-    const real* a, size n_rows, size n, const double* z, double* out
-) noexcept nogil:
-    cdef double sums[4][N_PROBES]
-    cdef size r, j
-    memset(sums, 0, sizeof(sums))
-    for j in range(n):
-        for r in range(4):
-            add_eight(a[min(r, n_rows - 1) * n + j], z + j * N_PROBES, sums[r])
-    memcpy(out, sums, n_rows * sizeof(sums[0]))
 
 
 def gram_times(rows, weights, const double[:, ::1] z, int n_threads):

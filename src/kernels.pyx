@@ -5,7 +5,9 @@ They trust their arguments: ease_native validates every index before it gets her
 
 include "common.pxi"
 include "rows.pxi"
+include "lookup.pxi"
 include "gram.pxi"
+include "square.pxi"
 include "packed.pxi"
 include "select.pxi"
 include "score.pxi"

@@ -9,6 +9,7 @@ to report progress and to let Ctrl-C through.
 """
 
 from cpython.exc cimport PyErr_CheckSignals
+from cython.parallel cimport prange
 from scipy.linalg cimport cython_blas as blas, cython_lapack as lapack
 
 ctypedef fused real:
@@ -31,15 +32,25 @@ cdef inline int half(int n) noexcept nogil:
     return (n // 2 + 15) // 16 * 16 if n > 64 else n // 2
 
 
-cdef class Job:
-    """Sizes of the pieces, and where to report the flops done."""
+cdef inline int edge(int n, int part, int n_parts) noexcept nogil:
+    """Where that one of about equal parts of n begins, in whole vectors where n allows."""
+    cdef int start = <int>(<long long>n * part // n_parts)
+    return (start + 8) // 16 * 16 if start < n and n >= 64 * n_parts else start
 
-    cdef int leaf
-    cdef double strip, unreported
+
+cdef class Job:
+    """Sizes of the pieces, the threads that share them, and where to report the flops done."""
+
+    cdef int leaf, n_threads
+    cdef double strip, least, unreported
     cdef object report
 
-    def __init__(self, report, int leaf, double strip):
+    def __init__(self, report, int leaf, double strip, double least, int n_threads):
         self.report, self.leaf, self.strip = report, leaf, strip
+        self.least, self.n_threads = least, n_threads
+
+    cdef inline int threads_for(self, double flops) noexcept nogil:
+        return self.n_threads if flops >= self.least else 1
 
     cdef int done(self, double flops) except -1 nogil:
         self.unreported += flops
@@ -51,19 +62,40 @@ cdef class Job:
         return 0
 
 
+cdef void gemm_tile(
+    char ta, char tb, int top, int bottom, int left, int right, int k, real alpha,
+    real* a, int lda, real* b, int ldb, real* c, int ldc,
+) noexcept nogil:
+    cdef real one = 1
+    cdef int m = bottom - top, n = right - left
+    a = a + top if ta == N else at(a, lda, 0, top)
+    b = at(b, ldb, 0, left) if tb == N else b + left
+    c = at(c, ldc, top, left)
+    if real is float:
+        blas.sgemm(&ta, &tb, &m, &n, &k, &alpha, a, &lda, b, &ldb, &one, c, &ldc)
+    else:
+        blas.dgemm(&ta, &tb, &m, &n, &k, &alpha, a, &lda, b, &ldb, &one, c, &ldc)
+
+
 cdef int gemm(
     Job job, char ta, char tb, int m, int n, int k, real alpha,
     real* a, int lda, real* b, int ldb, real* c, int ldc,
 ) except -1 nogil:
-    """C += alpha op(A) op(B), cut along its longest side until each call is one strip."""
-    cdef real one = 1
-    cdef int h = half(max(m, n, k))
+    """C += alpha op(A) op(B), cut along its longest side into strips, and those into tiles."""
     cdef double flops = 2.0 * m * n * k
+    cdef int h = half(max(m, n, k)), threads = job.threads_for(flops), down = 1, across, t
+    cdef int n_tiles = threads * (4 if threads > 2 and 1.0 * m * n > 4e6 * threads else 1)
     if flops <= job.strip:
-        if real is float:
-            blas.sgemm(&ta, &tb, &m, &n, &k, &alpha, a, &lda, b, &ldb, &one, c, &ldc)
-        else:
-            blas.dgemm(&ta, &tb, &m, &n, &k, &alpha, a, &lda, b, &ldb, &one, c, &ldc)
+        for t in range(2, n_tiles + 1):  # the squarest tiles pack the least
+            if n_tiles % t == 0 and m / t + n * t / n_tiles < m / down + n * down / n_tiles:
+                down = t
+        across = n_tiles // down
+        for t in prange(n_tiles, schedule="dynamic", num_threads=threads):
+            gemm_tile(
+                ta, tb, edge(m, t % down, down), edge(m, t % down + 1, down),
+                edge(n, t // down, across), edge(n, t // down + 1, across), k, alpha,
+                a, lda, b, ldb, c, ldc,
+            )
         return job.done(flops)
     if k >= m and k >= n:
         gemm(job, ta, tb, m, n, h, alpha, a, lda, b, ldb, c, ldc)
@@ -79,53 +111,101 @@ cdef int gemm(
     return gemm(job, ta, tb, m, n - h, k, alpha, a, lda, b, ldb, at(c, ldc, 0, h), ldc)
 
 
+cdef void syrk_tile(
+    char trans, int n, int k, real alpha, real* a, int lda, real* c, int ldc, int tile, int side
+) noexcept nogil:
+    """Tiles count along the diagonals, from the corner, so that the halves come last."""
+    cdef real one = 1
+    cdef int length = 1, top, bottom
+    while tile >= length:
+        tile, length = tile - length, length + 1
+    top, bottom = edge(n, tile, side), edge(n, tile + 1, side)
+    if length < side:
+        gemm_tile(
+            trans, T if trans == N else N, top, bottom, edge(n, tile + side - length, side),
+            edge(n, tile + side - length + 1, side), k, alpha, a, lda, a, lda, c, ldc,
+        )
+        return
+    n, a, c = bottom - top, a + top if trans == N else at(a, lda, 0, top), at(c, ldc, top, top)
+    if real is float:
+        blas.ssyrk("U", &trans, &n, &k, &alpha, a, &lda, &one, c, &ldc)
+    else:
+        blas.dsyrk("U", &trans, &n, &k, &alpha, a, &lda, &one, c, &ldc)
+
+
 cdef int syrk(
     Job job, char trans, int n, int k, real alpha, real* a, int lda, real* c, int ldc
 ) except -1 nogil:
     """C += alpha A A' for trans N, or alpha A'A for trans T."""
-    cdef real one = 1
-    cdef int h = half(n)
+    cdef double flops = 1.0 * n * n * k
+    cdef int h = half(n), threads = job.threads_for(flops), side = 1, t
     cdef char other = T if trans == N else N
     cdef real* rest = a + h if trans == N else at(a, lda, 0, h)
-    if n <= 4 * job.leaf:
-        if real is float:
-            blas.ssyrk("U", &trans, &n, &k, &alpha, a, &lda, &one, c, &ldc)
-        else:
-            blas.dsyrk("U", &trans, &n, &k, &alpha, a, &lda, &one, c, &ldc)
-        return job.done(1.0 * n * n * k)
+    if n <= job.leaf or (threads > 1 and flops <= job.strip):
+        while threads > 1 and side * side % (2 * threads) and side * side < 12 * threads:
+            side += 1
+        for t in prange(side * (side + 1) // 2, schedule="dynamic", num_threads=threads):
+            syrk_tile(trans, n, k, alpha, a, lda, c, ldc, t, side)
+        return job.done(flops)
     syrk(job, trans, h, k, alpha, a, lda, c, ldc)
     gemm(job, trans, other, h, n - h, k, alpha, a, lda, rest, lda, at(c, ldc, 0, h), ldc)
     return syrk(job, trans, n - h, k, alpha, rest, lda, at(c, ldc, h, h), ldc)
 
 
+cdef void trsm_columns(int m, int left, int right, real* u, real* b, int ld) noexcept nogil:
+    cdef real one = 1
+    cdef int h = half(m), n = right - left
+    if m > 64:  # gemm is much faster than trsm
+        trsm_columns(h, left, right, u, b, ld)
+        gemm_tile(T, N, 0, m - h, left, right, h, -one, at(u, ld, 0, h), ld, b, ld, b + h, ld)
+        trsm_columns(m - h, left, right, at(u, ld, h, h), b + h, ld)
+    elif real is float:
+        blas.strsm("L", "U", "T", "N", &m, &n, &one, u, &ld, at(b, ld, 0, left), &ld)
+    else:
+        blas.dtrsm("L", "U", "T", "N", &m, &n, &one, u, &ld, at(b, ld, 0, left), &ld)
+
+
 cdef int trsm(Job job, int m, int n, real* u, real* b, int ld) except -1 nogil:
     """B = inv(U') B, with B m x n."""
     cdef real one = 1
-    cdef int h = half(m)
+    cdef double flops = 1.0 * m * m * n
+    cdef int h = half(m), threads = job.threads_for(flops), t
     if m <= job.leaf:
-        if real is float:
-            blas.strsm("L", "U", "T", "N", &m, &n, &one, u, &ld, b, &ld)
-        else:
-            blas.dtrsm("L", "U", "T", "N", &m, &n, &one, u, &ld, b, &ld)
-        return job.done(1.0 * m * m * n)
+        for t in prange(threads, schedule="dynamic", num_threads=threads):
+            trsm_columns(m, edge(n, t, threads), edge(n, t + 1, threads), u, b, ld)
+        return job.done(flops)
     trsm(job, h, n, u, b, ld)
     gemm(job, T, N, m - h, n, h, -one, at(u, ld, 0, h), ld, b, ld, b + h, ld)
     return trsm(job, m - h, n, at(u, ld, h, h), b + h, ld)
+
+
+cdef void trmm_part(
+    char side, char trans, int m, int n, real alpha, real* u, real* b, int ld, int part, int n_parts
+) noexcept nogil:
+    cdef int first = edge(n if side == LEFT else m, part, n_parts)
+    if side == LEFT:
+        n, b = edge(n, part + 1, n_parts) - first, at(b, ld, 0, first)
+    else:
+        m, b = edge(m, part + 1, n_parts) - first, b + first
+    if real is float:
+        blas.strmm(&side, "U", &trans, "N", &m, &n, &alpha, u, &ld, b, &ld)
+    else:
+        blas.dtrmm(&side, "U", &trans, "N", &m, &n, &alpha, u, &ld, b, &ld)
 
 
 cdef int trmm(
     Job job, char side, char trans, int m, int n, real alpha, real* u, real* b, int ld
 ) except -1 nogil:
     """B = alpha U B (side L, trans N) or alpha B op(U) (side R), with B m x n."""
-    cdef int order = m if side == LEFT else n, h = half(order)
+    cdef int order = m if side == LEFT else n, h = half(order), t
+    cdef double flops = 1.0 * m * n * order
+    cdef int threads = job.threads_for(flops)
     cdef real* u12 = at(u, ld, 0, h)
     cdef real* u22 = at(u, ld, h, h)
-    if order <= 4 * job.leaf:
-        if real is float:
-            blas.strmm(&side, "U", &trans, "N", &m, &n, &alpha, u, &ld, b, &ld)
-        else:
-            blas.dtrmm(&side, "U", &trans, "N", &m, &n, &alpha, u, &ld, b, &ld)
-        return job.done(1.0 * m * n * order)
+    if order <= job.leaf:
+        for t in prange(threads, schedule="dynamic", num_threads=threads):
+            trmm_part(side, trans, m, n, alpha, u, b, ld, t, threads)
+        return job.done(flops)
     if side == LEFT:
         trmm(job, side, trans, h, n, alpha, u, b, ld)
         gemm(job, N, N, h, n, m - h, alpha, u12, ld, b + h, ld, b, ld)
@@ -142,7 +222,7 @@ cdef int trmm(
 cdef int potrf(Job job, int n, real* a, int ld) except -1 nogil:
     """A = U'U"""
     cdef int h = half(n), info
-    if n <= job.leaf:
+    if n * n <= job.leaf:
         if real is float:
             lapack.spotrf("U", &n, a, &ld, &info)
         else:
@@ -160,7 +240,7 @@ cdef int potrf(Job job, int n, real* a, int ld) except -1 nogil:
 cdef int trtri(Job job, int n, real* u, int ld) except -1 nogil:
     """V = inv(U), with V12 = -V11 U12 V22."""
     cdef int h = half(n), info
-    if n <= job.leaf:
+    if n * n <= job.leaf:
         if real is float:
             lapack.strtri("U", "N", &n, u, &ld, &info)
         else:
@@ -175,7 +255,7 @@ cdef int trtri(Job job, int n, real* u, int ld) except -1 nogil:
 cdef int lauum(Job job, int n, real* v, int ld) except -1 nogil:
     """V V'"""
     cdef int h = half(n), info
-    if n <= job.leaf:
+    if n * n <= job.leaf:
         if real is float:
             lapack.slauum("U", &n, v, &ld, &info)
         else:

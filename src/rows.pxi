@@ -28,18 +28,44 @@ def count_columns(const int32_t[::1] indices, size n_columns):
     return result
 
 
-def transpose(rows, int64_t[::1] cursor, int32_t[::1] indices, double[::1] values):
-    """Deal the entries out to their columns; `cursor` comes in as each column's start."""
+def transpose(rows, const int32_t[::1] labels, int n_threads):
+    """The arrays of the transpose. An entry's new column is its label, or else its old row."""
     cdef csr m = borrow(rows)
-    cdef size u, p, q
+    cdef size n = rows.n_columns, n_entries = m.indptr[m.n_rows], t, j, p, total = 0
+    cdef const int64_t[::1] firsts = np.append(
+        np.searchsorted(rows.indptr, np.arange(n_threads) * n_entries // n_threads), m.n_rows
+    ).astype(np.int64)
+    cdef int64_t[:, ::1] cursors = np.zeros((n_threads, n + 8), np.int64)
+    result = np.empty(n + 1, np.int64), np.empty(n_entries, np.int32), None
+    if m.values:
+        result = *result[:2], np.empty(n_entries)
+    cdef csr out = borrow(result)
     with nogil:
-        for u in range(m.n_rows):
-            for p in range(m.indptr[u], m.indptr[u + 1]):
-                q = cursor[m.indices[p]]
-                cursor[m.indices[p]] = q + 1
-                indices[q] = <int32_t>u
-                if m.values:
-                    values[q] = m.values[p]
+        for t in prange(n_threads, num_threads=n_threads):
+            for p in range(m.indptr[firsts[t]], m.indptr[firsts[t + 1]]):
+                cursors[t, m.indices[p]] += 1
+    for j in range(n):
+        (<int64_t*>out.indptr)[j] = total
+        for t in range(n_threads):
+            cursors[t, j], total = total, total + cursors[t, j]
+    (<int64_t*>out.indptr)[n] = total
+    cdef const int32_t* names = NULL if labels is None else &labels[0]
+    for t in prange(n_threads, nogil=True, num_threads=n_threads):
+        deal(m, firsts[t], firsts[t + 1], names, &cursors[t, 0], out)
+    return result
+
+
+cdef void deal(
+    csr m, size start, size stop, const int32_t* labels, int64_t* cursors, csr out
+) noexcept nogil:
+    cdef size u, p, q
+    for u in range(start, stop):
+        for p in range(m.indptr[u], m.indptr[u + 1]):
+            q = cursors[m.indices[p]]
+            cursors[m.indices[p]] = q + 1
+            (<int32_t*>out.indices)[q] = labels[p] if labels else <int32_t>u
+            if m.values:
+                (<double*>out.values)[q] = m.values[p]
 
 
 def take_rows(rows, positions):
@@ -78,52 +104,83 @@ def find_entries(rows, const int32_t[::1] users, const int32_t[::1] columns):
     return result
 
 
-def look_up(list keys, dict positions, type kind):
-    """Each key's position, or -1; None if some key is not exactly of this kind."""
-    cdef size i, n = len(keys)
-    result = np.empty(n, np.int32)
-    cdef int32_t* found = <int32_t*>address(result, 4)
-    for i in range(n):
-        with cython.boundscheck(True):
-            key = keys[i]
-        if type(key) is not kind and key is not None:
-            return None
-        found[i] = positions.get(key, -1)
-    return result
-
-
 def tidy_rows(rows):
-    """Sort each row in place, dropping repeats and negative columns. Returns the entries left."""
+    """Sort each row in place, summing repeats and dropping negative columns. Returns the entries
+    that are left."""
     cdef csr m = borrow(rows)
-    cdef int64_t* indptr = <int64_t*>m.indptr
-    cdef int32_t* indices = <int32_t*>m.indices
-    cdef size u, p, start = 0, stop, kept = 0
-    cdef int32_t previous
+    cdef size u, start = 0, stop, kept = 0, n = rows[3], n_words = n // 64 + 1
+    cdef uint64_t* bits = NULL
+    for u in range(m.n_rows):
+        if not bits and is_long(m.indptr[u + 1] - m.indptr[u], n_words):
+            scratch = np.empty(n_words + (n if m.values else 0))
+            bits = <uint64_t*>address(scratch, 8)
+            memset(bits, 0, 8 * n_words)
     with nogil:
         for u in range(1, m.n_rows + 1):
-            stop, previous = indptr[u], -1
-            sort_indices(indices + start, stop - start)
-            for p in range(start, stop):
-                if indices[p] > previous:
-                    previous = indices[kept] = indices[p]
-                    kept += 1
-            start, indptr[u] = stop, kept
+            stop = m.indptr[u]
+            if is_long(stop - start, n_words):
+                kept = tidy_by_bits(m, start, stop, kept, bits, n_words)
+            else:
+                kept = tidy_by_insertion(m, start, stop, kept)
+            start, (<int64_t*>m.indptr)[u] = stop, kept
     return kept
 
 
-cdef int compare_indices(const void* a, const void* b) noexcept nogil:
-    return (<const int32_t*>a)[0] - (<const int32_t*>b)[0]
+cdef inline bint is_long(size count, size n_words) noexcept nogil:
+    return count * count > 2 * n_words
 
 
-cdef inline void sort_indices(int32_t* a, size count) noexcept nogil:
-    cdef size p, q
-    cdef int32_t moving
-    if count > 128:
-        qsort(a, count, sizeof(int32_t), compare_indices)
-        return
-    for p in range(1, count):
-        moving, q = a[p], p
-        while q and a[q - 1] > moving:
-            a[q] = a[q - 1]
+cdef inline size tidy_by_bits(
+    csr m, size start, size stop, size kept, uint64_t* bits, size n_words
+) noexcept nogil:
+    """`bits` is all zeros between rows, and is followed by room for a sum per column."""
+    cdef double* sums = <double*>(bits + n_words)
+    cdef size p, j, group
+    cdef uint64_t filled, word
+    if m.values:
+        for p in range(start, stop):
+            sums[max(m.indices[p], 0)] = 0
+    for p in range(start, stop):
+        j = m.indices[p]
+        if j >= 0:
+            bits[j >> 6] |= <uint64_t>1 << (j & 63)
+            if m.values:
+                sums[j] += m.values[p]
+    for group in range((n_words + 63) // 64):
+        filled = 0  # found without branches, which would be guesses
+        for p in range(min(64, n_words - 64 * group)):
+            filled |= <uint64_t>(bits[64 * group + p] != 0) << p
+        while filled:
+            p = 64 * group + lowest_bit(filled)
+            word, bits[p], filled = bits[p], 0, filled & filled - 1
+            while word:
+                j, word = 64 * p + lowest_bit(word), word & word - 1
+                (<int32_t*>m.indices)[kept] = <int32_t>j
+                if m.values:
+                    (<double*>m.values)[kept] = sums[j]
+                kept += 1
+    return kept
+
+
+cdef inline size tidy_by_insertion(csr m, size start, size stop, size kept) noexcept nogil:
+    cdef int32_t* indices = <int32_t*>m.indices
+    cdef double* values = <double*>m.values
+    cdef size p, q, r, first = kept
+    cdef int32_t column
+    cdef double value
+    for p in range(start, stop):
+        column, value, q = indices[p], value_at(&m, p), kept
+        while q > first and indices[q - 1] > column:
             q -= 1
-        a[q] = moving
+        if q > first and indices[q - 1] == column:
+            if values:
+                values[q - 1] += value
+        elif column >= 0:
+            for r in range(kept, q, -1):
+                indices[r] = indices[r - 1]
+                if values:
+                    values[r] = values[r - 1]
+            indices[q], kept = column, kept + 1
+            if values:
+                values[q] = value
+    return kept

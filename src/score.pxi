@@ -54,6 +54,20 @@ def score_pairs(
             out[p] = sparse_dot(&x, m.indices[p], &matrix[sources[j], 0])
 
 
+def score_pairs_by_user(histories, matrix, pairs, out, int n_threads):
+    """out[p] = histories[u] @ matrix[j], for each p = (u, j) in pairs. For a few of them."""
+    cdef csr x = borrow(histories), m = borrow(pairs)
+    cdef size u, p, n = len(matrix), itemsize = matrix.itemsize
+    cdef void* weights = address(matrix, itemsize)
+    cdef double* sums = <double*>address(out, 8)
+    for u in prange(m.n_rows, nogil=True, schedule="guided", num_threads=n_threads):
+        for p in range(m.indptr[u], m.indptr[u + 1]):
+            if itemsize == 4:
+                sums[p] = sparse_dot(&x, u, <float*>weights + m.indices[p] * n)
+            else:
+                sums[p] = sparse_dot(&x, u, <double*>weights + m.indices[p] * n)
+
+
 cdef inline double sparse_dot(const csr* x, size u, const real* dense) noexcept nogil:
     cdef size p = x.indptr[u], end = x.indptr[u + 1], c
     cdef double sums[4]

@@ -3,6 +3,10 @@
 # A user's shortlist takes up to 2k entries, and is then cut to the best k by quickselect. Unlike
 # a heap, that costs the same per entry for any k, and touches memory in order.
 
+cdef enum:
+    FEW_ENTRIES = 32
+    MAX_GROUPS = 4096
+
 # `place` is the item's position in the tie order: of two equal scores, the lower place wins.
 ctypedef struct entry:
     double score
@@ -19,6 +23,7 @@ ctypedef struct shortlists:
     const int32_t* places  # per item; negative for an item that nobody may get
     csr seen
     csr excluded
+    csr candidates         # only for whole rows of scores
     bint not_finite
 
 
@@ -46,24 +51,37 @@ cdef inline size partition(entry* entries, size count) noexcept nogil:
     return split
 
 
-cdef void sort_entries(entry* entries, size count) noexcept nogil:
+cdef inline void sort_few(entry* entries, size count) noexcept nogil:
+    """Each entry goes after those that beat it. Counting them takes vectors, and no branches."""
+    cdef double scores[FEW_ENTRIES]
+    cdef double places[FEW_ENTRIES]
+    cdef int32_t ranks[FEW_ENTRIES]
+    cdef size p
+    for p in range(count):
+        scores[p], places[p] = entries[p].score, entries[p].place
+    count_better(scores, places, count, ranks)
+    for p in range(count):
+        entries[ranks[p]] = entry(scores[p], <int64_t>places[p])
+
+
+cdef void sort_span(entry* entries, size count, size start, size stop) noexcept nogil:
+    """Put those entries where a sort would, with the better ones before and the worse after."""
     cdef size split
-    while count > 1:
+    while count > FEW_ENTRIES and stop > 0:
         split = partition(entries, count)
-        sort_entries(entries, split)
-        entries, count = entries + split + 1, count - split - 1
+        if start < split:
+            sort_span(entries, split, start, stop)
+        split += 1
+        entries, count, start, stop = entries + split, count - split, start - split, stop - split
+    if stop > 0:
+        sort_few(entries, count)
 
 
 cdef void cut_to_k(shortlists* h, size u) noexcept nogil:
     cdef entry* entries = h.entries + 2 * h.k * u
-    cdef size low = 0, high = h.counts[u], split = 0
-    if high <= h.k:
+    if h.counts[u] <= h.k:
         return
-    while high - low > 1:
-        split = low + partition(entries + low, high - low)
-        low, high = (split + 1, high) if split < h.k - 1 else (low, split)
-        if split == h.k - 1:
-            break
+    sort_span(entries, h.counts[u], h.k - 1, h.k)
     h.counts[u] = <int32_t>h.k
     h.bars[u], h.bar_places[u] = entries[h.k - 1].score, <int32_t>entries[h.k - 1].place
 
@@ -94,17 +112,47 @@ cdef inline void strike(const csr* m, size u, real* scores) noexcept nogil:
             scores[m.indices[p]] = -INFINITY
 
 
+cdef double first_bar(const real* scores, size n, size k) noexcept nogil:
+    """A score that at least k reach, and few more: about the k-th of the maxima of 3k groups."""
+    cdef real maxima[MAX_GROUPS]
+    cdef size n_groups = min((3 * k + 63) // 64 * 64, <size>MAX_GROUPS, n), left = n_groups, g, p
+    cdef real low = -INFINITY, high = INFINITY
+    cdef int32_t count
+    memcpy(maxima, scores, n_groups * sizeof(real))
+    while left < n:
+        for g in range(min(n_groups, n - left)):
+            maxima[g] = scores[left + g] if scores[left + g] > maxima[g] else maxima[g]
+        left += n_groups
+    g = 0
+    for _ in range(n_groups if k < n_groups else 0):
+        g = (g + 4099) % n_groups if n_groups > 256 else g + 1 if g + 1 < n_groups else 0
+        if low < maxima[g] < high:
+            count = 0
+            for p in range(n_groups):
+                count += maxima[p] >= maxima[g]
+            low, high = (maxima[g], high) if count >= k else (low, maxima[g])
+            if k <= count <= k + k // 8 + 4:
+                break
+    return low
+
+
 cdef void offer_row(shortlists* h, size u, real* scores, size n_items) noexcept nogil:
-    """Offer every item. The scores are overwritten."""
-    cdef size width = panel_width(scores), j = 0, p
+    """Offer every item, or every candidate. The scores are overwritten."""
+    cdef size width = panel_width(scores), j
+    cdef const int32_t* places = h.places
     cdef uint64_t hits
     cdef double bar
     strike(&h.seen, u, scores)
     strike(&h.excluded, u, scores)
-    for p in range(min(h.n_allowed, 6 * h.k)):  # the popular items raise the bar soonest
-        offer(h, u, h.order[p], scores[h.order[p]], False)
-        scores[h.order[p]] = -INFINITY
-    cut_to_k(h, u)
+    if h.candidates.indptr:
+        for j in range(h.candidates.indptr[u], h.candidates.indptr[u + 1]):
+            offer(h, u, h.candidates.indices[j], scores[h.candidates.indices[j]], False)
+        return
+    for j in range(n_items if h.n_allowed < n_items else 0):
+        scores[j] = -INFINITY if places[j] < 0 else scores[j]
+    bar, j = first_bar(scores, n_items, h.k), 0
+    if bar > -INFINITY:
+        h.bars[u], h.bar_places[u] = bar, INT32_MAX
     while j + width <= n_items:
         # These items come in no useful order, so a score at the bar may still win its tie.
         bar = h.bars[u]
@@ -121,12 +169,11 @@ cdef inline void drain_user(
     shortlists* h, size u, size k, int32_t* items, real* scores
 ) noexcept nogil:
     cdef entry* entries = h.entries + 2 * h.k * u
-    cdef size r
-    cut_to_k(h, u)
-    sort_entries(entries, h.counts[u])
-    for r in range(h.counts[u]):
+    cdef size r, count = min(h.counts[u], h.k)
+    sort_span(entries, h.counts[u], 0, count)
+    for r in range(count):
         items[r], scores[r] = h.order[entries[r].place], <real>(entries[r].score + 0.0)  # not -0
-    for r in range(h.counts[u], k):
+    for r in range(count, k):
         items[r], scores[r] = -1, -INFINITY
 
 
@@ -137,12 +184,13 @@ cdef class Selection:
     cdef size n_users
     cdef object owners
 
-    def __cinit__(self, size n_users, size k, order, places, seen, excluded):
+    def __cinit__(self, size n_users, size k, order, places, seen, excluded, candidates):
         cdef size p
         self.h.order, self.h.n_allowed = <int32_t*>address(order, 4), len(order)
-        self.owners = order, places, seen, excluded
+        self.owners = order, places, seen, excluded, candidates
         self.n_users, self.h.k, self.h.places = n_users, k, <int32_t*>address(places, 4)
         self.h.seen, self.h.excluded = borrow(seen), borrow(excluded)
+        self.h.candidates = borrow(candidates)
         self.h.entries = <entry*>PyMem_Malloc(n_users * (2 * k * sizeof(entry) + 16))
         if not self.h.entries:
             raise MemoryError
@@ -154,6 +202,10 @@ cdef class Selection:
 
     def __dealloc__(self):
         PyMem_Free(self.h.entries)
+
+    @property
+    def k(self):
+        return self.h.k
 
     def offer_scores(self, scores, size first_user, int n_threads):
         """Offer every item to a run of users, from a row of scores each, which is overwritten."""
@@ -179,10 +231,55 @@ cdef class Selection:
         cdef size u, k = items.shape[1], itemsize = scores.itemsize
         cdef int32_t* out = <int32_t*>address(items, 4)
         cdef void* data = address(scores, itemsize)
-        if self.h.not_finite:
-            raise ValueError("a score is NaN or infinite: the weights must be finite numbers")
+        self.require_finite()
         for u in prange(self.n_users, nogil=True, schedule="static", num_threads=n_threads):
             if itemsize == 4:
                 drain_user(&self.h, u, k, out + u * k, <float*>data + u * k)
             else:
                 drain_user(&self.h, u, k, out + u * k, <double*>data + u * k)
+
+    def top_of(self, row):
+        """`offer_scores` and `drain` for one user, in a fraction of their fixed time."""
+        cdef size k = self.h.k, n = row.shape[1], itemsize = row.itemsize
+        items, scores = np.empty((1, k), np.int32), np.empty((1, k), row.dtype)
+        cdef int32_t* out = <int32_t*>address(items, 4)
+        cdef void* data = address(scores, itemsize)
+        cdef void* given = address(row, itemsize)
+        with nogil:
+            if itemsize == 4:
+                offer_row(&self.h, 0, <float*>given, n)
+                drain_user(&self.h, 0, k, out, <float*>data)
+            else:
+                offer_row(&self.h, 0, <double*>given, n)
+                drain_user(&self.h, 0, k, out, <double*>data)
+        self.require_finite()
+        return items, scores
+
+    cdef require_finite(self):
+        if self.h.not_finite:
+            raise ValueError("a score is NaN or infinite: the weights must be finite numbers")
+
+
+def restrict_order(order, size n_items, allow, deny):
+    """The items of `order` that are in `allow` and not in `deny`, and each item's place among them.
+
+    Either may be None, or hold -1.
+    """
+    cdef const int32_t* items = <int32_t*>address(order, 4)
+    cdef const int32_t* listed
+    cdef size p, count = 0, kept
+    result = np.empty(2 * n_items + 1, np.int32)
+    cdef int32_t* places = <int32_t*>address(result, 4) + 1
+    memset(places, 0 if allow is None else -1, 4 * n_items)
+    for positions, kept in ((allow, 0), (deny, -1)):
+        if positions is not None:
+            listed = <int32_t*>address(positions, 4)
+            for p in range(len(positions)):
+                places[listed[p]] = <int32_t>kept
+    for p in range(len(order)):
+        places[n_items + count] = items[p]
+        count += places[items[p]] + 1
+    memset(places, -1, 4 * n_items)
+    for p in range(count):
+        places[places[n_items + p]] = <int32_t>p
+    return result[n_items + 1:n_items + 1 + count], result[1:n_items + 1]

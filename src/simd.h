@@ -14,9 +14,7 @@
 #endif
 
 /* One row of a packed panel. Its sums must fit in the vector registers. */
-#ifndef PANEL_BYTES
 #define PANEL_BYTES (VECTOR_BYTES == 16 ? 128 : 256)
-#endif
 
 #if defined(__GNUC__) && !defined(EASE_NATIVE_NO_VECTORS)
 #define HAS_VECTORS
@@ -60,6 +58,25 @@ INLINE void prefetch_row(const void *row) {
 INLINE void add_eight(double a, const double *x, double *y) {
     UNROLL for (int v = 0; v < (int)(8 * sizeof(double) / sizeof(vector_d)); v++)
         ((vector_d *)y)[v] += a * ((const vector_d *)x)[v];
+}
+
+/* ranks[p] = the entries with a higher score than entry p, or with the same and a lower place.
+   The arrays have room for a multiple of eight. */
+INLINE void count_better(double *scores, double *places, ptrdiff_t count, int32_t *ranks) {
+    enum { LANES = sizeof(vector_d) / sizeof(double) };
+    for (ptrdiff_t p = 0; p < count; p += LANES) {
+#ifdef HAS_VECTORS
+        int64_t __attribute__((vector_size(VECTOR_BYTES))) sum = {0};
+        vector_d score = *(vector_d *)(scores + p), place = *(vector_d *)(places + p);
+        for (ptrdiff_t q = 0; q < count; q++) /* true is -1 */
+            sum -= (score < scores[q]) | ((score == scores[q]) & (place > places[q]));
+        UNROLL for (int l = 0; l < LANES; l++) ranks[p + l] = (int32_t)sum[l];
+#else
+        ranks[p] = 0;
+        for (ptrdiff_t q = 0; q < count; q++)
+            ranks[p] += (scores[p] < scores[q]) | ((scores[p] == scores[q]) & (places[p] > places[q]));
+#endif
+    }
 }
 
 #else

@@ -40,7 +40,7 @@ def isa(request, monkeypatch):
 def pieces(request, monkeypatch):
     """Shrinks every block, strip and leaf, so that small inputs cross all their boundaries."""
     if request.param == "in pieces":
-        monkeypatch.setattr(_gram, "LEAF", 5)
+        monkeypatch.setattr(_gram, "LEAF", 20)
         monkeypatch.setattr(_gram, "STEP_FLOPS", 2e4)
         monkeypatch.setattr(_gram, "BLOCK", 100)
         monkeypatch.setattr(_weights, "STEP", 2**20)

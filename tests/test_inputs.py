@@ -10,7 +10,7 @@ import pytest
 import scipy.sparse as sp
 
 import ease_native
-from ease_native import EASE, _ids
+from ease_native import EASE
 from tests.oracle import B_OF_T, T, assert_same, assert_weights, textbook
 
 USERS, ITEMS = T.nonzero()
@@ -200,13 +200,11 @@ def test_gram_that_was_summed_in_float32():
     assert_weights(EASE(0.5).fit_gram(G).weights(), np.eye(200) - P / np.diag(P))
 
 
-def test_many_integer_ids_are_searched(monkeypatch):
-    monkeypatch.setattr(_ids, "MAX_INDEXED", 0)
+def test_integer_ids_in_any_form():
     model = EASE(1).fit_gram(T.T @ T, items=[30, 10, 20])
     for history in ([10, 5, 99], [np.int64(10), 2**70, None], np.full(100, 10)):
         assert model.recommend(histories=[history], k=2).items.tolist() == [[30, 20]]
     assert model.recommend(histories=[[]], k=1).items.tolist() == [[30]]
-    assert "_index" not in vars(model._fitted.items)
 
 
 @pytest.mark.parametrize(

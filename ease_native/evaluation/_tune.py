@@ -210,7 +210,7 @@ class _Search:
         both = "nonnegative" in self.names and isinstance(weights, DenseWeights)
         for dropped in (False, True)[: 1 + both]:
             if dropped and isinstance(weights, DenseWeights):
-                weights.drop_negative()
+                weights.drop_negative(self.exam.n_threads)
                 parameters["nonnegative"] = True
             axes = {name: axis._replace(start=scales[name]) for name, axis in self.scales.items()}
             n_rounds = 0 if both and dropped != leader["nonnegative"] else 1 + (self.best is None)
