@@ -101,13 +101,10 @@ def sizes_along(search: Any, strength: Array, first: int) -> Iterator[Sizes]:
     return (Sizes(*map(float, row)) for row in zip(*sums, strict=True))
 
 
-def inverse_flop_ns(settings: Settings) -> float:
-    """Every core waits for the GPU."""
-    return FLOP_NS if settings.device == "cpu" else GPU_FLOP_NS * settings.n_threads
-
-
 def _inverse_ns(n: int, settings: Settings) -> float:
-    return (inverse_flop_ns(settings) * n + SQUARE_NS) * float(n) ** 2
+    # Every core waits for the GPU.
+    flop_ns = FLOP_NS if settings.device == "cpu" else GPU_FLOP_NS * settings.n_threads
+    return (flop_ns * n + SQUARE_NS) * float(n) ** 2
 
 
 def _dense_ranking_ns(rows: Rows) -> float:

@@ -47,11 +47,9 @@ def _first_nodes(rows: Rows, counts: Array) -> list[range]:
     return [items, range(0), users] if more_items else [users, range(0), items]
 
 
-def _start_search(rows: Rows, transposed: Rows, first: range, settings: Settings) -> Any:
+def _start_search(rows: Rows, transposed: Rows, first: range) -> Any:
     """A minimum-degree order, which goes on while a node saves more than it costs."""
-    saving = 3 * _costs.inverse_flop_ns(
-        settings
-    )  # times the core's size squared, for one node less
+    saving = 3 * _costs.FLOP_NS  # times the core's size squared, for one node less
     square = (_costs.PAIR_NS + _costs.DIAGONAL_NS) / 2
     linear = _factors.ENTRY_NS * min(rows.n_columns, rows.n_rows) + _costs.SPARSE_NS
     return _native.kernels.MinimumDegree(rows, transposed, square / saving, linear / saving, first)
@@ -92,7 +90,7 @@ def plan(
 
     best, spent = dense, 0.0
     for first in _first_nodes(rows, counts):
-        search = _start_search(rows, transposed, first, settings)
+        search = _start_search(rows, transposed, first)
         best = _extend(search, plans_along, [dense, best], 3 * len(rows.indices), free)
         if best.route == "reduced" and best.order is None:
             best = replace(best, order=order_of(search, n_nodes - best.core_size))
