@@ -66,14 +66,9 @@ class GramAccumulator:
             transposed = _gram.weighted_transpose(
                 rows, user_weights(rows, self.user_damping), n_threads
             )
-            work = _gram.WALK_FLOPS / 2 * np.sum(np.diff(rows.indptr) ** 2.0)
-            threads = _threads.threads_for(work / 4, n_threads)
-            with Progress("Gram matrix", n) as progress:
-                for part in spans(n, n * _gram.STEP_FLOPS / 2 / (work + 1)):
-                    _native.kernels.packed_add_gram(
-                        rows, transposed, self._sums, part.start, part.stop, threads
-                    )
-                    progress.advance(part.stop - part.start)
+            with Progress("Gram matrix", _gram.walk_flops(rows).sum()) as progress:
+                kernel = _native.kernels.packed_add_gram
+                _gram.walk(kernel, rows, transposed, self._sums, n_threads, progress.advance)
             self._counts += np.diff(transposed.indptr)
             self.n_users += rows.n_rows
         return self
@@ -104,8 +99,11 @@ class GramAccumulator:
         return f"<GramAccumulator of {self.n_users:,} users and {len(self._items):,} items>"
 
     def __copy__(self) -> "GramAccumulator":
-        empty = GramAccumulator(user_damping=self.user_damping, n_threads=self.n_threads)
-        return empty.merge(self)
+        self._require_sound()
+        _memory.require(self._sums.nbytes, "A copy of the Gram matrix", "Drop the rarest items")
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _sums=self._sums.copy(), _counts=self._counts.copy())
+        return twin
 
     def _require_sound(self) -> None:
         if not self._sound:

@@ -4,6 +4,7 @@ import math
 import os
 import struct
 import zipfile
+import zlib
 from collections.abc import Collection, Mapping
 from typing import IO, Any
 
@@ -14,7 +15,7 @@ from ease_native._progress import Progress, spans
 from ease_native._rows import Array
 
 ALIGNMENT = 64
-CHUNK_BYTES = 2**20
+CHUNK_BYTES = 2**19  # still in the cache for its checksum
 LOCAL_HEADER_BYTES = 30
 ZIP64_FIELD_BYTES = 20
 PADDING_FIELD = 0xD935  # the id that zipalign uses
@@ -60,14 +61,22 @@ def read(path: str | os.PathLike[str], mapped: Collection[str]) -> dict[str, Arr
                     raise ValueError(f"{info.filename} is misplaced or compressed")
                 with archive.open(info) as member:
                     shape, dtype = _read_header(member, info)
-                    if name in mapped and all(shape):
-                        arrays[name] = _map(file, info, member.tell(), shape, dtype)
-                        continue
-                    arrays[name] = np.empty(shape, dtype)
-                    data = _bytes_of(arrays[name])
-                    for chunk in spans(len(data), CHUNK_BYTES):
-                        data[chunk] = member.read(chunk.stop - chunk.start)
-                        progress.advance(chunk.stop - chunk.start)
+                    header_bytes = member.tell()
+                start = _start_of(file, info)
+                if name in mapped and all(shape):
+                    arrays[name] = _map(file, info, start + header_bytes, shape, dtype)
+                    continue
+                # zipfile would copy each chunk twice more.
+                file.seek(start)
+                checksum, arrays[name] = zlib.crc32(file.read(header_bytes)), np.empty(shape, dtype)
+                data = _bytes_of(arrays[name])
+                for chunk in spans(len(data), CHUNK_BYTES):
+                    if file.readinto(data[chunk]) < chunk.stop - chunk.start:
+                        raise EOFError(f"{info.filename} is cut short")
+                    checksum = zlib.crc32(data[chunk], checksum)
+                    progress.advance(chunk.stop - chunk.start)
+                if checksum != info.CRC:
+                    raise ValueError(f"{info.filename} does not match its CRC")
         return arrays
 
 
@@ -80,12 +89,15 @@ def _read_header(member: IO[bytes], info: zipfile.ZipInfo) -> tuple[tuple[int, .
     return shape, dtype
 
 
-def _map(
-    file: IO[bytes], info: zipfile.ZipInfo, header_bytes: int, shape: tuple[int, ...], dtype: Any
-) -> Array:
+def _start_of(file: IO[bytes], info: zipfile.ZipInfo) -> int:
     file.seek(info.header_offset + LOCAL_HEADER_BYTES - 4)
-    name_and_extra = sum(struct.unpack("<HH", file.read(4)))
-    offset = file.tell() + name_and_extra + header_bytes
+    name_and_extra: int = sum(struct.unpack("<HH", file.read(4)))
+    return file.tell() + name_and_extra
+
+
+def _map(
+    file: IO[bytes], info: zipfile.ZipInfo, offset: int, shape: tuple[int, ...], dtype: Any
+) -> Array:
     if offset % ALIGNMENT:
         raise ValueError(f"{info.filename} was repacked and cannot be mapped; pass mmap=False")
     return np.asarray(np.memmap(file, dtype, "r", offset, shape))

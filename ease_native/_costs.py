@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from ease_native import _factored, _factors, _gram, _lapack, _threads, _weights
+from ease_native import _factored, _factors, _lapack, _square, _weights
 from ease_native._gram import Gram, SparseGram
 from ease_native._progress import unreported
 from ease_native._reduction import Order
@@ -210,10 +210,12 @@ def on_this_machine(plan: Plan, settings: Settings) -> Plan:
     if plan.core_size < 2 * n or settings.device != "cpu":
         return replace(plan, order=None)
     block, out, best = np.ones((n, n), np.float32), np.zeros((n, n), np.float32), math.inf
-    with _threads.blas_threads(1):  # one thread's best time hardly depends on the load
+    with _square.blas_job(
+        unreported, 1
+    ) as job:  # one thread's best time hardly depends on the load
         for _ in range(5):
             start = time.perf_counter()
-            _lapack.add_gram(block, 1, out, _gram.blas_job(unreported, 1))
+            _lapack.add_gram(block, 1, out, job)
             best = min(best, time.perf_counter() - start)
     # A large inverse runs a little faster than a product this small.
     change = (0.85 * best / n**3 - FLOP_NS / 1e9) / settings.n_threads

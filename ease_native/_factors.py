@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ease_native import _gram, _memory, _native, _weights
+from ease_native import _memory, _native, _square, _weights
 from ease_native._dense import DenseWeights
 from ease_native._lazy import lazy
 from ease_native._progress import Progress, spans, unreported
@@ -118,8 +118,8 @@ class Factors:
         )
         if swept.indices.min(initial=0) < 0:
             swept = swept.where(swept.indices >= 0)
-        if len(out) == _gram.N_PROBES and 2 * len(swept.indices) > out.size:  # in one pass
-            out[...] = _gram.dense_times(self.core, swept.to_scipy().T.toarray("C"), n_threads).T
+        if len(out) == _square.N_PROBES and 2 * len(swept.indices) > out.size:  # in one pass
+            out[...] = _square.times(self.core, swept.to_scipy().T.toarray("C"), n_threads).T
         else:
             self._core.score(swept, out, n_threads, unreported)
 
@@ -181,5 +181,5 @@ class Factors:
         with Progress(f"Weights of {n:,} items", n) as progress:
             for _, block in self.solve(sides, np.ones(n, self.dtype), n_threads, out):
                 progress.advance(len(block))
-        _gram.mirror(out, n_threads)  # the two triangles differ by rounding
+        _square.mirror(out, n_threads)  # the two triangles differ by rounding
         return out

@@ -4,7 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from ease_native import _costs, _dataset, _gram, _interactions, _memory, _ranking, _solver, _threads
+from ease_native import (
+    _costs,
+    _dataset,
+    _gram,
+    _interactions,
+    _memory,
+    _ranking,
+    _solver,
+    _square,
+    _threads,
+)
 from ease_native._costs import Plan
 from ease_native._dense import DenseWeights
 from ease_native._errors import positive_int
@@ -41,7 +51,7 @@ def gram(X: Any, *, n_threads: int | None = None) -> Array:
     out = np.empty((n, n))
     with Progress("Gram matrix", source.flops) as progress:
         source.fill(out, n_threads, progress.advance)
-    _gram.mirror(out, n_threads)
+    _square.mirror(out, n_threads)
     return out
 
 

@@ -1,45 +1,19 @@
-"""The Gram matrix G = X'X, from interactions or as the caller gave it."""
+"""The Gram matrix G = X'X."""
 
-from typing import Any, Protocol
+from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
-import scipy.sparse as sp
 
-from ease_native import _interactions, _lapack, _memory, _native, _threads
+from ease_native import _lapack, _memory, _native, _square, _threads
 from ease_native._lazy import lazy
-from ease_native._log import not_finite
 from ease_native._progress import Report, spans
 from ease_native._rows import Array, Rows
 
 # One step of the sparse walk takes about as long as this many float32 flops of BLAS.
 WALK_FLOPS = 90
-# Work between two chances for Ctrl-C: a second or two on two cores.
-STEP_FLOPS = 4e11
-# The order of the largest triangle in a call of BLAS. LAPACK, which is slower, gets its root.
-LEAF = 1024
-N_PROBES = 8  # columns in a product, as in src/common.pxi
 # Elements in a temporary dense block.
 BLOCK = 2**22
-# Of the difference between G_ij and G_ji, relative to the root of G_ii G_jj.
-TOLERANCE = 1e-5
-
-
-def blas_job(report: Report, n_threads: int) -> _lapack.Job:
-    return _lapack.Job(report, LEAF, STEP_FLOPS * max(1, n_threads / 4), 1e7, 1)
-
-
-def mirror(matrix: Array, n_threads: int) -> None:
-    """Copy the lower triangle to the upper one."""
-    for rows in spans(len(matrix), 4096):
-        _native.kernels.mirror(matrix, rows.start, rows.stop, n_threads)
-
-
-def dense_times(matrix: Array, probes: Array, n_threads: int) -> Array:
-    """matrix @ probes, summed in float64 without a float64 copy of the matrix."""
-    out = np.empty((len(matrix), probes.shape[1]))
-    for rows in spans(len(matrix), 64 * BLOCK / len(probes)):
-        _native.kernels.dense_times(matrix[rows], probes, out[rows], n_threads)
-    return out
 
 
 def weighted_transpose(rows: Rows, weights: Array | None, n_threads: int) -> Rows:
@@ -51,6 +25,26 @@ def weighted_transpose(rows: Rows, weights: Array | None, n_threads: int) -> Row
     if columns.values is not None:
         factors *= columns.values
     return columns._replace(values=factors)
+
+
+def walk_flops(rows: Rows) -> Array:
+    return WALK_FLOPS / 2 * np.diff(rows.indptr).astype(np.float64) ** 2
+
+
+def walk(
+    kernel: Callable[..., None],
+    rows: Rows,
+    columns: Rows,
+    out: Array,
+    n_threads: int,
+    report: Report,
+) -> None:
+    """Run one of the two Gram kernels over all the items, in steps."""
+    n, flops = rows.n_columns, float(walk_flops(rows).sum())
+    n_threads = _threads.threads_for(flops / 4 + n**2, n_threads)
+    for items in spans(n, min(8192, n * _square.STEP_FLOPS / 2 / (flops + 1))):
+        kernel(rows, columns, out, items.start, items.stop, n_threads)
+        report(flops * (items.stop - items.start) / n)
 
 
 class Gram(Protocol):
@@ -73,12 +67,12 @@ class SparseGram:
 
     def __init__(self, rows: Rows, weights: Array | None = None) -> None:
         self.rows, self.weights, self.n_items = rows, weights, rows.n_columns
-        walk = WALK_FLOPS / 2 * np.diff(rows.indptr).astype(np.float64) ** 2
-        self._heavy = walk > self.n_items**2
+        walks = walk_flops(rows)
+        self._heavy = walks > self.n_items**2
         # BLAS sums in the output's type, and float32 stops counting at 2²⁴.
         if not 16 <= np.count_nonzero(self._heavy) <= rows.n_rows < 2**24:
             self._heavy[:] = False
-        self.flops = float(np.where(self._heavy, float(self.n_items) ** 2, walk).sum())
+        self.flops = float(np.where(self._heavy, float(self.n_items) ** 2, walks).sum())
         self._block_rows = max(256, BLOCK // max(1, self.n_items))
         entry_bytes = 4 if rows.values is None and weights is None else 12
         self.scratch_bytes = entry_bytes * len(rows.indices)
@@ -104,14 +98,10 @@ class SparseGram:
         columns = weighted_transpose(
             rows, None if self.weights is None else self.weights[light], n_threads
         )
-        walk = self.flops - len(heavy) * self.n_items**2
-        threads = _threads.threads_for(walk / 4 + self.n_items**2, n_threads)
-        for items in spans(self.n_items, min(8192, self.n_items * STEP_FLOPS / 2 / (walk + 1))):
-            _native.kernels.gram_rows(rows, columns, out, items.start, items.stop, threads)
-            report(walk * (items.stop - items.start) / self.n_items)
+        walk(_native.kernels.gram_rows, rows, columns, out, n_threads, report)
         if len(heavy):
-            with _threads.blas_threads(n_threads):
-                self._add_dense(heavy, out, blas_job(report, n_threads))
+            with _square.blas_job(report, n_threads) as job:
+                self._add_dense(heavy, out, job)
 
     def _add_dense(self, users: Array, out: Array, job: _lapack.Job) -> None:
         weights = np.ones(len(users)) if self.weights is None else self.weights[users]
@@ -124,6 +114,7 @@ class SparseGram:
                 _lapack.add_gram(block, sign, out, job)
 
     def times(self, probes: Array, n_threads: int) -> Array:
+        n_threads = _threads.threads_for(64 * len(self.rows.indices), n_threads)
         return _native.kernels.gram_times(self.rows, self.weights, probes, n_threads)
 
 
@@ -145,74 +136,3 @@ class KeptGram(SparseGram):
         super().fill(out, n_threads, report)
         if self.flops > self.n_items**3 / 20 and 4 * out.nbytes < _memory.available():
             self._copy = out.copy()
-
-
-class GivenGram:
-    """A dense or sparse G of any real type, read a strip at a time and never changed."""
-
-    flops = 0.0
-    scratch_bytes = 16 * BLOCK
-
-    def __init__(self, data: Any) -> None:
-        matrix = _interactions.as_matrix(data, "G")
-        if matrix.shape[0] != matrix.shape[1]:
-            raise ValueError(f"G must be square, items x items, but has shape {matrix.shape}")
-        if sp.issparse(matrix):
-            matrix = _interactions.from_matrix(matrix, "G").to_scipy()
-        self.matrix, self.n_items = matrix, matrix.shape[0]
-        self.diagonal = np.array(matrix.diagonal(), np.float64)
-        self._lopsided = False
-
-    def fill(self, out: Array, n_threads: int, report: Report) -> None:
-        for rows in spans(self.n_items, BLOCK / self.n_items):
-            strip = self.matrix[rows].toarray() if sp.issparse(self.matrix) else self.matrix[rows]
-            with np.errstate(over="ignore"):
-                out[rows] = strip
-        # The triangles may differ, but only as much as sums in float32 do. They are averaged.
-        self._lopsided, threads = False, _threads.threads_for(out.size, n_threads)
-        for rows in spans(self.n_items, 4096):
-            lopsided, bad = _native.kernels.symmetrize(
-                out, TOLERANCE, rows.start, rows.stop, threads
-            )
-            self._lopsided |= lopsided
-            if bad:
-                self._find_fault(out, rows)
-
-    def _find_fault(self, out: Array, rows: slice) -> None:
-        """Raise the error for the first bad pair in these rows."""
-        norms = np.sqrt(np.abs(out.diagonal()))
-        for i in range(rows.start, rows.stop):
-            with np.errstate(all="ignore"):
-                near = (
-                    np.abs(out[i, : i + 1] - out[: i + 1, i])
-                    <= TOLERANCE * norms[i] * norms[: i + 1]
-                )
-            for j in np.flatnonzero(~near):
-                for at in ((j, i), (i, j), (i, i)):
-                    if not np.isfinite(self.matrix[at]):
-                        raise not_finite("G", self.matrix[at], *at)
-                if np.isfinite([out[i, j], out[j, i], norms[i], norms[j]]).all():
-                    raise ValueError(
-                        f"G must be symmetric, but G[{j}, {i}] is {out[j, i]} and G[{i}, {j}] is "
-                        f"{out[i, j]}; pass the whole of X.T @ X"
-                    )
-                raise _lapack.NotDefinite("G overflows")
-
-    def times(self, probes: Array, n_threads: int) -> Array:
-        product = _times(self.matrix, probes, n_threads)
-        if self._lopsided:
-            product += _times(self.matrix.T, probes, n_threads)
-            product /= 2
-        return product
-
-
-def _times(matrix: Any, probes: Array, n_threads: int) -> Array:
-    if sp.issparse(matrix):
-        return np.asarray(matrix @ probes)
-    dtype = np.float32 if matrix.dtype == np.float32 else np.float64
-    if matrix.dtype == dtype and matrix.flags.c_contiguous and matrix.flags.aligned:
-        return dense_times(matrix, probes, n_threads)
-    strips = (matrix[rows] for rows in spans(len(matrix), BLOCK / len(matrix)))
-    return np.vstack(
-        [dense_times(np.ascontiguousarray(s, dtype), probes, n_threads) for s in strips]
-    )

@@ -140,7 +140,7 @@ def encode(series: Any) -> tuple[Labels, Array]:
     """A column's ids, sorted, and each row's position in them: -1 for null."""
     codes, distinct = _tables.factorize(series)
     labels, positions = Labels.sort(distinct, f"the column {series.name!r}")
-    return labels, np.append(positions, np.int32(-1))[codes]
+    return labels, np.append(positions, np.int32(-1)).take(codes)
 
 
 def _used(labels: Labels, positions: Array, kept: Array) -> tuple[Labels, Array]:

@@ -26,7 +26,8 @@ from ease_native._accumulator import AccumulatedGram, GramAccumulator
 from ease_native._dataset import Dataset
 from ease_native._errors import NotFittedError, positive_int
 from ease_native._estimator import Estimator
-from ease_native._gram import GivenGram, Gram
+from ease_native._given_gram import GivenGram
+from ease_native._gram import Gram
 from ease_native._ids import Id, Labels, as_list
 from ease_native._results import Recommendations
 from ease_native._rows import Array, Rows

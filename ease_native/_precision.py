@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ease_native._gram import N_PROBES
 from ease_native._rows import Array, Rows
+from ease_native._square import N_PROBES
 from ease_native._variants import Problem
 
 logger = logging.getLogger("ease_native")

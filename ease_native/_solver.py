@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ease_native import _costs, _cuda, _gram, _lapack, _memory, _planner, _precision, _threads
+from ease_native import _costs, _cuda, _lapack, _memory, _planner, _precision, _square
 from ease_native._costs import Plan
 from ease_native._dense import DenseWeights
 from ease_native._errors import PrecisionError
@@ -99,12 +99,9 @@ def _run(problem: Problem, plan: Plan) -> DenseWeights | FactoredWeights:
 
 def checked(problem: Problem, precision: Array) -> DenseWeights:
     """The weights in the buffer of P, if it passes the check."""
-    gram = problem.gram
-    n_threads = _threads.after_blas(
-        8 * gram.n_items**2 + gram.flops / 1000, problem.settings.n_threads
-    )
+    n_threads = problem.settings.n_threads
     diagonal = precision.diagonal().astype(np.float64)
-    times = partial(_gram.dense_times, precision, n_threads=n_threads)
+    times = partial(_square.times, precision, n_threads=n_threads)
     _precision.check(problem, times, diagonal, n_threads, precision)
     weights = DenseWeights.from_precision(precision, diagonal, problem.scales(diagonal))
     if problem.settings.nonnegative:
@@ -123,7 +120,7 @@ def _invert(core: Core, dtype: Any, settings: Settings) -> Array:
         if settings.device == "cuda":
             _cuda.invert(matrix, core.n_users, progress.advance)
         else:
-            with _threads.blas_threads(n_threads):
-                _lapack.invert(matrix, core.n_users, _gram.blas_job(progress.advance, n_threads))
-        _gram.mirror(matrix, _threads.after_blas(8 * n**2, n_threads))
+            with _square.blas_job(progress.advance, n_threads) as job:
+                _lapack.invert(matrix, core.n_users, job)
+        _square.mirror(matrix, n_threads)
     return matrix

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ease_native import _native
 from ease_native._rows import Array
 
 
@@ -51,12 +52,18 @@ def columns_of(table: Any, wanted: list[Any]) -> list[Any]:
     """Columns that the table has once each, as narwhals series."""
     import narwhals as nw
 
-    # The other columns are dropped first, since narwhals refuses repeated names among them.
-    distinct = list(dict.fromkeys(wanted))
+    # The other columns never reach narwhals, which refuses repeated names among them.
     if hasattr(type(table), "iloc"):
-        names = column_names(table)
-        table = table.iloc[:, [names.index(column) for column in distinct]]
-    elif hasattr(type(table), "column_names"):
+        names, columns = column_names(table), table.columns
+        own = (
+            table[c]
+            if columns.is_unique and columns.nlevels == 1
+            else table.iloc[:, names.index(c)]
+            for c in wanted
+        )
+        return [nw.from_native(series, series_only=True) for series in own]
+    distinct = list(dict.fromkeys(wanted))
+    if hasattr(type(table), "column_names"):
         import pyarrow as pa
 
         table = pa.table(table.select(distinct))  # which may be a record batch
@@ -85,26 +92,21 @@ def take(table: Any, rows: Array) -> Any:
 def factorize(series: Any) -> tuple[Array, Array]:
     """A code per row (-1 for null), and the distinct values that the codes stand for.
 
-    Each library's own hashing is used: through narwhals, pandas' text took ten times as long.
+    Each library's own hashing is used, which is many times faster than narwhals' on text.
     """
     native = series.to_native()
+    kind = str(native.type if series.implementation.is_pyarrow() else native.dtype).lower()
+    if kind in ("int32", "int64") and not series.null_count():
+        numbers = np.require(series.to_numpy(), np.int64, ("C", "A"))
+        codes, firsts = _native.kernels.factorize(numbers)
+        return codes, numbers[firsts]
     if series.implementation.is_pandas_like() and not hasattr(native.dtype, "pyarrow_dtype"):
         codes, distinct = native.factorize()
         return codes, np.asarray(distinct)
     if series.null_count() == len(series):  # such a column may have no type
         return np.full(len(series), -1), np.empty(0, np.int64)
     if series.implementation.is_polars():
-        distinct = native.drop_nulls().unique()
-        if str(native.dtype) == "String":  # three times as fast as replacing
-            import polars as pl
-
-            codes = native.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).fill_null(-1)
-        else:
-            numbers = np.arange(len(distinct), dtype=np.int32)
-            codes = native.replace_strict(distinct, numbers, default=-1)
-        if str(distinct.dtype).endswith("128"):  # which NumPy lacks
-            return codes.to_numpy(), np.array(distinct.to_list(), object)
-        return codes.to_numpy(), distinct.to_numpy()
+        return _factorize_polars(native)
     import pyarrow as pa
 
     native = pa.table({"ids": native})["ids"]
@@ -115,6 +117,24 @@ def factorize(series: Any) -> tuple[Array, Array]:
     encoded = native.dictionary_encode().combine_chunks()
     distinct = encoded.dictionary.to_numpy(zero_copy_only=False)
     return encoded.indices.fill_null(-1).to_numpy(), distinct
+
+
+def _factorize_polars(native: Any) -> tuple[Array, Array]:
+    """By its hashes, which is several times as fast as its joins. A collision takes a new seed."""
+    present = native.drop_nulls()
+    for seed in range(4):
+        codes, firsts = _native.kernels.factorize(present.hash(seed).to_numpy().view(np.int64))
+        distinct = present.gather(firsts)
+        if distinct.gather(codes).equals(present):
+            break
+    else:
+        raise TypeError(f"the values of the column {native.name!r} cannot be compared")
+    if len(present) < len(native):
+        codes, of_present = np.full(len(native), -1, np.int32), codes
+        codes[native.is_not_null().to_numpy()] = of_present
+    if str(distinct.dtype).endswith("128"):  # which NumPy lacks
+        return codes, np.array(distinct.to_list(), object)
+    return codes, distinct.to_numpy()
 
 
 def numbers(series: Any) -> Array:

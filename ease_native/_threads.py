@@ -15,6 +15,8 @@ from ease_native._errors import positive_int
 
 # Below this many vectorised additions, waking more threads costs more than it saves.
 SERIAL = 2**21
+# The BLAS of the wheels of NumPy and SciPy.
+TILED = {("openblas", "pthreads")}
 
 _quota = _cgroups.cpu_quota()
 _limiting = threading.Lock()
@@ -36,24 +38,31 @@ def threads_for(work: float, n_threads: int) -> int:
     return n_threads if work >= SERIAL else 1
 
 
-def after_blas(work: float, n_threads: int) -> int:
-    """OpenBLAS's idle threads spin for up to 0.1 s, which would stall a short parallel loop."""
-    return threads_for(work / 64, n_threads)
-
-
 @cache
 def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
 @contextmanager
-def blas_threads(n_threads: int) -> Iterator[None]:
-    """Hand the cores from OpenMP to BLAS, which uses at most `n_threads` of them."""
-    _cpu.stop_openmp_threads()
+def sharing_blas(n_threads: int) -> Iterator[int]:
+    """How many of our threads may call BLAS at once, so that at most `n_threads` work.
+
+    OpenBLAS's own threads would spin for 0.1 s after each call and stall the kernels that follow,
+    so it is held to one. Any other BLAS keeps its threads, and is called from one of ours.
+    """
+    libraries = _blas().lib_controllers
+    counts = [library.num_threads for library in libraries]
+    tiled = {(lib.internal_api, getattr(lib, "threading_layer", "")) for lib in libraries} == TILED
+    n_threads = min([n_threads, *counts])
+    limit = 1 if tiled else n_threads
     with ExitStack() as stack:
-        paths = [info["filepath"] for info in _blas().info() if info["num_threads"] > n_threads]
         # The count is process-wide. If overlapping fits each restored it, one could do so wrongly.
-        if paths and _limiting.acquire(blocking=False):
+        if max(counts, default=0) > limit and _limiting.acquire(blocking=False):
             stack.callback(_limiting.release)
-            stack.enter_context(_blas().select(filepath=paths).limit(limits=n_threads))
-        yield
+            stack.enter_context(_blas().limit(limits=limit))
+        # threadpoolctl ignores the request while another thread has a limit in force.
+        if tiled and all(library.num_threads == 1 for library in libraries):
+            yield n_threads
+        else:
+            _cpu.stop_openmp_threads()
+            yield 1

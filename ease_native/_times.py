@@ -27,7 +27,7 @@ def of_column(series: Any) -> tuple[Array, bool]:
         days = _days(distinct)
     else:
         name = f"the column {series.name!r}"
-        days = np.array([moment(value, True, name) for value in distinct.tolist()], np.float64)
+        days = _days([_date(value, name) for value in distinct.tolist()])
     return np.append(days, np.nan)[codes], True
 
 
@@ -41,6 +41,10 @@ def moment(value: Any, dated: bool, name: str) -> float:
         if not isinstance(value, int | float | np.number) or not np.isfinite(value):
             raise TypeError(f"{name} must be a finite number, as the times are, not {value!r}")
         return float(value)
+    return float(_days(_date(value, name)))
+
+
+def _date(value: Any, name: str) -> Any:
     if isinstance(value, str):
         try:
             value = datetime.datetime.fromisoformat(value)
@@ -53,7 +57,7 @@ def moment(value: Any, dated: bool, name: str) -> float:
         value = value.astimezone(datetime.UTC).replace(tzinfo=None)
     if not isinstance(value, datetime.date | np.datetime64) or value != value:
         raise TypeError(f"{name} must be a date, not {value!r}")
-    return float(_days(value))
+    return value
 
 
 def duration(value: Any, dated: bool, name: str) -> float:

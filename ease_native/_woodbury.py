@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
-from ease_native import _gram, _lapack, _memory, _native, _precision, _solver, _threads
+from ease_native import _lapack, _memory, _native, _precision, _solver, _square, _threads
 from ease_native._dataset import Dataset
 from ease_native._dense import DenseWeights
 from ease_native._progress import Progress, spans, unreported
@@ -86,8 +86,10 @@ def _subtract(precision: Array, rows: Rows, n_added: int, n_threads: int) -> Non
     products = products.astype(np.float64)
     small = rows.to_scipy() @ products.T
     small = (small + small.T) / 2
-    with _threads.blas_threads(n_threads), Progress("Updating", len(small) * n**2) as progress:
-        job = _gram.blas_job(progress.advance, n_threads)
+    with (
+        Progress("Updating", len(small) * n**2) as progress,
+        _square.blas_job(progress.advance, n_threads) as job,
+    ):
         divide = _by_root(np.eye(n_added) + small[added, added])
         Z, F = divide(products[added]), divide(small[added])[:, removed]
         _lapack.add_gram(Z.astype(precision.dtype, order="C"), -1, precision, job)
@@ -95,7 +97,7 @@ def _subtract(precision: Array, rows: Rows, n_added: int, n_threads: int) -> Non
             divide = _by_root(np.eye(F.shape[1]) - small[removed, removed] + F.T @ F)
             Y = divide(products[removed] - F.T @ Z)
             _lapack.add_gram(Y.astype(precision.dtype, order="C"), 1, precision, job)
-    _gram.mirror(precision, _threads.after_blas(8 * n**2, n_threads))
+    _square.mirror(precision, n_threads)
 
 
 def _by_root(matrix: Array) -> Callable[[Array], Array]:

@@ -3,9 +3,9 @@
 Callers fill the lower triangle in C order. To Fortran that is the upper triangle, and the
 routines below speak Fortran: A = U'U, then V = inv(U), then inv(A) = V V'.
 
-Each step recurses down to small LAPACK calls, because threaded OpenBLAS crashes in potrf and
-syrk on large matrices, and so that nearly all flops are gemm's. Between calls the GIL is taken
-to report progress and to let Ctrl-C through.
+Each step recurses down to small LAPACK calls, so that nearly all flops are gemm's, and because
+threaded OpenBLAS crashes in potrf and syrk on large matrices. A job's threads each take a tile of a
+call. Between calls the GIL is taken to report progress and to let Ctrl-C through.
 """
 
 from cpython.exc cimport PyErr_CheckSignals
@@ -141,7 +141,7 @@ cdef int syrk(
     cdef int h = half(n), threads = job.threads_for(flops), side = 1, t
     cdef char other = T if trans == N else N
     cdef real* rest = a + h if trans == N else at(a, lda, 0, h)
-    if n <= job.leaf or (threads > 1 and flops <= job.strip):
+    if n <= job.leaf or (threads > 1 and flops <= job.strip and n <= 8 * job.leaf):
         while threads > 1 and side * side % (2 * threads) and side * side < 12 * threads:
             side += 1
         for t in prange(side * (side + 1) // 2, schedule="dynamic", num_threads=threads):

@@ -42,8 +42,8 @@ cdef inline int32_t position_of(const table* t, int64_t key) noexcept nogil:
     return <int32_t>key if 0 <= key < t.n_numbers else -1
 
 
-def hash_slots(numbers):
-    slots = np.full(2 << len(numbers).bit_length(), -1, np.int32)
+def hash_slots(numbers, size spare=0):
+    slots = np.full(2 << (len(numbers) + spare).bit_length(), -1, np.int32)
     cdef table t = table_of(numbers, slots)
     cdef size i
     with nogil:
@@ -76,3 +76,25 @@ def look_up_numbers(keys, numbers, slots):
         if key is None or overflow:
             found[i] = -1
     return result
+
+
+def factorize(const int64_t[::1] keys):
+    """A code for each key, counted in the order in which they come, and where each first came."""
+    cdef size i = 0, n = keys.shape[0], at
+    codes, firsts, numbers = np.empty(n, np.int32), np.empty(n, np.int64), np.empty(n, np.int64)
+    cdef int32_t* out = <int32_t*>address(codes, 4)
+    cdef int64_t* first = <int64_t*>address(firsts, 8)
+    cdef table t = table(<int64_t*>address(numbers, 8), NULL, 0, 0)
+    while i < n:
+        slots = hash_slots(numbers[:t.n_numbers], 256)
+        t.slots, t.mask = <int32_t*>address(slots, 4), len(slots) - 1
+        with nogil:
+            while i < n and 2 * t.n_numbers <= <size>t.mask:
+                at = slot_of(&t, keys[i])
+                if t.slots[at] < 0:
+                    (<int64_t*>t.numbers)[t.n_numbers], first[t.n_numbers] = keys[i], i
+                    t.slots[at] = <int32_t>t.n_numbers
+                    t.n_numbers += 1
+                out[i] = t.slots[at]
+                i += 1
+    return codes, firsts[:t.n_numbers].copy()

@@ -11,7 +11,17 @@ import pytest
 from hypothesis import HealthCheck, settings
 from threadpoolctl import threadpool_limits
 
-from ease_native import EASE, _cpu, _gram, _native, _ranking, _reduction, _threads, _weights
+from ease_native import (
+    EASE,
+    _cpu,
+    _gram,
+    _native,
+    _ranking,
+    _reduction,
+    _square,
+    _threads,
+    _weights,
+)
 
 pytest.register_assert_rewrite("tests.oracle")
 from tests.oracle import T  # noqa: E402
@@ -40,8 +50,8 @@ def isa(request, monkeypatch):
 def pieces(request, monkeypatch):
     """Shrinks every block, strip and leaf, so that small inputs cross all their boundaries."""
     if request.param == "in pieces":
-        monkeypatch.setattr(_gram, "LEAF", 20)
-        monkeypatch.setattr(_gram, "STEP_FLOPS", 2e4)
+        monkeypatch.setattr(_square, "LEAF", 20)
+        monkeypatch.setattr(_square, "STEP_FLOPS", 2e4)
         monkeypatch.setattr(_gram, "BLOCK", 100)
         monkeypatch.setattr(_weights, "STEP", 2**20)
         monkeypatch.setattr(_threads, "SERIAL", 0)

@@ -16,7 +16,7 @@ import scipy.sparse as sp
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import ease_native
-from ease_native import EASE, _cgroups, _cpu, _gram, _lapack, _memory, _progress, _threads
+from ease_native import EASE, _cgroups, _cpu, _lapack, _memory, _progress, _square, _threads
 from tests.oracle import B_OF_T, T, assert_same, assert_top, assert_weights, dense, interactions
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
@@ -250,8 +250,8 @@ def test_ctrl_c_stops_a_fit_at_the_next_step(busy, monkeypatch, after):
             signal.raise_signal(signal.SIGINT)
 
     before = threadpool_info()
-    monkeypatch.setattr(_gram, "STEP_FLOPS", 1e8)
-    monkeypatch.setattr(_gram, "LEAF", 32)
+    monkeypatch.setattr(_square, "STEP_FLOPS", 1e8)
+    monkeypatch.setattr(_square, "LEAF", 32)
     monkeypatch.setattr(_progress.Progress, "advance", advance)
     with pytest.raises(KeyboardInterrupt):
         model.set_params(n_threads=1).fit(busy[1])

@@ -105,7 +105,17 @@ def run(arguments: Sequence[str]) -> int:
         logger.removeHandler(handler)
 
 
+class _WithoutPandas:
+    """PyArrow and DuckDB import pandas if they can, which would double a small job's time."""
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("the command does without pandas", name=name)
+
+
 def main() -> None:
     # So that a job that is stopped removes its temporary files too.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if sys.argv[1:2] != ["demo"]:
+        sys.meta_path.insert(0, _WithoutPandas())
     sys.exit(run(sys.argv[1:]))

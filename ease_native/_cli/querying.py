@@ -17,6 +17,7 @@ from ease_native._cli.typed import Ids, Reader, read_like
 
 ModelFile = Annotated[Path, Argument(help="A saved model.", metavar="MODEL")]
 Depth = Annotated[int, Option("-k", min=1, help="Items for each.")]
+Seen = Annotated[bool, ranking("--include-seen", help="Allow repeats.")]
 History = Annotated[list[str] | None, Option(metavar="ITEM", help="Of one history. Repeatable.")]
 
 BATCH_ROWS = 2**20  # of results in memory at once
@@ -113,7 +114,7 @@ def recommend(
     where: Annotated[list[str] | None, Option(help="Keep only such rows of --histories.")] = None,
     value: Annotated[str | None, column("--value-column", help="Of --histories.")] = None,
     time: Annotated[str | None, column("--time-column", help="Of --histories.")] = None,
-    include_seen: Annotated[bool, ranking("--include-seen", help="Allow repeats.")] = False,
+    include_seen: Seen = False,
     candidates: Annotated[
         list[str] | None, ranking(metavar="FILE", help="Only these pairs.")
     ] = None,
@@ -241,10 +242,7 @@ def explain(
         else model.history(*reader.users.named([user], "user"))
     )
     shares = model.explain(own, *reader.items.named([item], "item"))
-    ids = pa.array(
-        list(shares),
-        pa.large_string() if reader.items.is_text else pa.from_numpy_dtype(model.items_.dtype),
-    )
+    ids = pa.array(list(shares), reader.items.arrow_type)
     show([pa.table({"item": ids, "share": pa.array(shares.values(), pa.float64())})], out, reader)
 
 

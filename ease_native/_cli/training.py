@@ -18,9 +18,8 @@ from ease_native._cli.groups import (
     Parameters,
     Spelling,
     output,
-    ranking,
 )
-from ease_native._cli.querying import ModelFile, refuse_overwriting, show
+from ease_native._cli.querying import ModelFile, Seen, refuse_overwriting, show
 from ease_native._cli.typed import Ids, Reader, read_like
 
 logger = logging.getLogger("ease_native.files")
@@ -29,7 +28,6 @@ Files = Annotated[list[str], Argument(help="CSV, TSV, Parquet, JSON Lines or xls
 Target = Annotated[Path, Option("--output", "-o", help="The model's file, an .npz.")]
 Replacement = Annotated[Path | None, Option("--output", "-o", help="By default, MODEL itself.")]
 Users = Annotated[bool, Option(help="Save the users' ids and histories.")]
-Seen = Annotated[bool, ranking("--include-seen", help="Allow repeats.")]
 How = Annotated[
     Literal["time", "items", "users"] | None,
     Option(help="What to hold out. By default the latest rows if there are times, or else items."),
@@ -49,7 +47,7 @@ def _moment(text: str | None) -> str | float | None:
 
 def _check_target(target: Path, *inputs: Any) -> None:
     """Before the long part."""
-    if not target.resolve().parent.is_dir() or target.is_dir():
+    if not target.resolve().parent.is_dir() or (target.exists() and not target.is_file()):
         raise ValueError(f"cannot save to {target}: it must be a file in a folder that exists")
     refuse_overwriting(target, *inputs)
 
@@ -104,7 +102,7 @@ def fit(
         return _save(model, target, users)
     if columns.time or tags.features or parameters.half_life is not None:
         raise ValueError("--stream takes no --time, --half-life or --features")
-    ease_native.EASE(**parameters.given()).fit([[1]])  # refuse bad parameters before the long part
+    ease_native.plan([[1]], **parameters.given())  # refuse bad parameters before the long part
     total = ease_native.GramAccumulator(user_damping=model.user_damping, n_threads=model.n_threads)
     for batch in ease_native.files.stream_interactions(
         files, **columns.given(), **minimums.given(), **spelling.given()
@@ -172,7 +170,7 @@ def evaluate(
     if model_file:
         model, histories = ease_native.EASE.load(model_file, mmap=True), None
         reader = Reader(model, Lookup(), spelling)
-        test = reader.users.column(reader.items.column(table, "item", True), "user", True)
+        test = reader.respelled(table)
         test = test.rename_columns([model.columns_[name] or name for name in test.column_names])
     else:
         train, test, histories = _split(table, split, cutoff, horizon, seed)
@@ -245,7 +243,7 @@ def update(
     table = read_like(
         model, files, model.columns_["time"] is not None, **columns.given(), **spelling.given()
     )
-    table = reader.users.column(reader.items.column(table, "item", True), "user", True)
+    table = reader.respelled(table)
     features = _tags(tags, table, spelling)
     if features is not None:
         features = reader.items.column(features, "item", True).rename_columns(

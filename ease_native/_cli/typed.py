@@ -22,8 +22,16 @@ class Ids:
     def _set(self) -> set[Any]:
         return set(() if self.known is None else self.known.tolist())
 
+    @property
+    def arrow_type(self) -> Any:
+        import pyarrow as pa
+
+        return pa.large_string() if self.is_text else pa.from_numpy_dtype(self.known.dtype)
+
     def one(self, typed: Any) -> Any:
         """The model's spelling if it has one. A text that cannot be a number stays a text."""
+        if type(typed) is str and self.is_text and typed in self._set:
+            return typed
         text = str(typed).strip()
         whole = _WHOLE.fullmatch(text)
         if not self.is_text:
@@ -31,9 +39,7 @@ class Ids:
             return int(whole[1]) if whole and int(whole[1]) in limits else text
         # 17850.0 is how exports write 17850, and '=x is how a CSV file of results writes =x.
         others = [whole[1], f"{whole[1]}.0"] if whole else [re.sub(r"^'(?=[-=+@])", "", text)]
-        return next(
-            (spelling for spelling in (str(typed), text, *others) if spelling in self._set), text
-        )
+        return next((spelling for spelling in (text, *others) if spelling in self._set), text)
 
     def named(self, typed: Iterable[Any], what: str) -> list[Any]:
         """Ids that are asked about by name. One that cannot be the model's is simply unknown."""
@@ -62,12 +68,11 @@ class Ids:
         ids = list(map(self.one, distinct.to_pylist()))
         if not strict and ids and not any(i in self._set for i in ids):
             warnings.warn(f"None of that file's {name}s is known, such as {ids[0]!r}", stacklevel=1)
-        kind = pa.large_string() if self.is_text else pa.from_numpy_dtype(self.known.dtype)
         if not self.is_text:
             for text in (i for i in ids if strict and isinstance(i, str)):
                 raise ValueError(f"the model's {name} ids are 64-bit integers, unlike {text!r}")
             ids = [None if isinstance(i, str) else i for i in ids]
-        respelled = pa.array(ids, kind).take(pc.index_in(table[name], distinct))
+        respelled = pa.array(ids, self.arrow_type).take(pc.index_in(table[name], distinct))
         table = table.set_column(table.column_names.index(name), name, respelled)
         return table.filter(respelled.is_valid()) if respelled.null_count else table
 
@@ -91,6 +96,10 @@ class Reader:
                     return read(path, dict.fromkeys(roles) | named, **options)
             raise
 
+    def respelled(self, table: Any) -> Any:
+        """Interactions, whose ids may be new to the model."""
+        return self.users.column(self.items.column(table, "item", True), "user", True)
+
     def listed(
         self, role: str, typed: list[str] | None, path: list[str] | None
     ) -> list[Any] | None:
@@ -105,9 +114,8 @@ class Reader:
         """The first value of each item. Of two columns, the other one is the default."""
         table = self.items.column(self.table(path, "item", **{role: column}), "item")
         table = table.filter(table[role].is_valid())
-        return dict(
-            zip(table["item"].to_pylist()[::-1], table[role].to_pylist()[::-1], strict=True)
-        )
+        first = table.group_by("item", use_threads=False).aggregate([(role, "first")])
+        return dict(zip(first["item"].to_pylist(), first[f"{role}_first"].to_pylist(), strict=True))
 
     def filters(self, given: Filters) -> dict[str, Any]:
         options: dict[str, Any] = {}

@@ -95,7 +95,12 @@ class EASE(models.EASE):
 
 def _items_of(data: Dataset, user: int) -> Any:
     """With those rated 0, and none for a user beyond the data."""
-    return data.csr_matrix[user : user + 1].indices.tolist()
+    matrix = data.csr_matrix
+    return (
+        matrix.indices[slice(*matrix.indptr[user : user + 2])].tolist()
+        if user < matrix.shape[0]
+        else []
+    )
 
 
 def _scores(model: ease_native.EASE, user: int, items: list[int]) -> dict[int, float]:

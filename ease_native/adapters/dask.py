@@ -14,7 +14,7 @@ import dask
 import dask.dataframe as dd
 from distributed import Client, default_client, get_worker
 
-from ease_native import EASE, GramAccumulator
+from ease_native import EASE, GramAccumulator, plan
 
 __all__ = ["fit", "recommend"]
 
@@ -85,7 +85,7 @@ def fit(model: EASE, ddf: Any, *, user: Any, item: Any, value: Any = None) -> EA
     """
     if model.half_life is not None:
         raise ValueError("half_life is not supported here; put the decayed values in a column")
-    EASE(**model.get_params()).fit([[1]])  # refuse bad parameters before the long part
+    plan([[1]], **model.get_params())  # refuse bad parameters before the long part
     columns = {"user": user, "item": item} | ({} if value is None else {"value": value})
     rows, ids = _select(ddf, columns), [user, item]
     read = rows.to_delayed()  # so that the count and the shuffle share one reading

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 
 from ease_native import _interactions, _tables, _times
 from ease_native._errors import in_range, positive_int
+from ease_native._lazy import lazy
 from ease_native._rows import Array, Rows
 from ease_native._tables import Columns
 
@@ -47,10 +48,12 @@ class _Cutter:
 
     def pairs(self, chosen: Array) -> Any:
         """Every repeat of those pairs of a user and an item."""
+        return self.events(chosen[self._entries])
+
+    @lazy
+    def _entries(self) -> Any:
         log = self.source.log
-        if log is not None:
-            chosen = chosen[self.source.rows.find(log.users, log.items)]
-        return self.events(chosen)
+        return slice(None) if log is None else self.source.rows.find(log.users, log.items)
 
 
 def _share(name: str, value: Any) -> float:
