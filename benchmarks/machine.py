@@ -20,14 +20,23 @@ def timed(call: Callable[[], Any]) -> tuple[float, Any]:
     return time.perf_counter() - start, result
 
 
-def fastest(calls: Calls, seconds: float = 0.4) -> float:
-    """The mean time of a call in the best round. There are two, unless the first takes 5 s."""
+def fastest_with_result(calls: Calls, seconds: float = 0.3) -> tuple[float, Any]:
+    """The mean time of a call in the best round, and the last call's result.
+
+    There are at least two rounds, unless the first takes 2 s.
+    """
     rounds: list[float] = []
-    while sum(rounds) < (5 if len(rounds) == 1 else seconds):
-        rounds.append(sum(timed(call)[0] for call in calls))
-        if len(rounds) == 100:
-            break
-    return min(rounds) / len(calls)
+    while sum(rounds) < (2 if len(rounds) == 1 else seconds) and len(rounds) < 100:
+        rounds.append(0)
+        for call in calls:
+            result = None
+            elapsed, result = timed(call)
+            rounds[-1] += elapsed
+    return min(rounds) / len(calls), result
+
+
+def fastest(calls: Calls, seconds: float = 0.3) -> float:
+    return fastest_with_result(calls, seconds)[0]
 
 
 def n_cores() -> int:

@@ -20,12 +20,9 @@ Results = dict[str, dict[str, Any]]  # by library and case
 def best_peer(results: Results, case: Case) -> tuple[float, str] | None:
     """Of those whose scores agree with ours. One whose results differ did another job."""
     ours, times = results[OURS][str(case)], []
-    tables = {f: "pandas" for f in ("source", "output") if getattr(case, f) in ("polars", "arrow")}
     for library in results.keys() - {OURS}:
-        figures = results[library].get(str(case)) or results[library].get(
-            str(case._replace(**tables))
-        )
-        if figures and math.isclose(figures.get("digest", 0), ours.get("digest", 0), rel_tol=1e-2):
+        figures = results[library].get(str(case.for_peers()))
+        if figures and math.isclose(figures["digest"], ours["digest"], rel_tol=1e-2):
             times.append((figures["seconds"], library))
         elif figures:
             print(f"{library} has other scores in {case}", file=sys.stderr)

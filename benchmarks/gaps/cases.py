@@ -31,6 +31,16 @@ class Case(NamedTuple):
         )
         return " ".join([self.call, *changed])
 
+    def for_peers(self) -> "Case":
+        """The job that a peer would do instead: it refits, and has one kind of table."""
+        if self.call in ("solve", "accumulate", "partial_fit", "forget") or self.source == "coo":
+            return Case("fit")
+        if self.call == "top_k":
+            return Case("recommend")
+        return self._replace(
+            **{f: "pandas" for f in ("source", "output") if getattr(self, f) in TABLES}
+        )
+
 
 VARIANTS: dict[str | None, dict[str, Any]] = {
     None: {},

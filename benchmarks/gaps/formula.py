@@ -107,7 +107,7 @@ class Formula:
         return self.inputs.matrix(case.values).astype("f8" if case.values == "counts" else "f4")
 
     def model(self, case: Case) -> Any:
-        key = case.values, case.form
+        key = case.values, None, case.form
         if key not in self.models:
             pruned = case.form == "pruned"
             B = (
@@ -144,7 +144,7 @@ class Formula:
         if case.source == "features":
             tags = self.inputs.tags()
             return [lambda: fit(sparse.vstack([X, tags.T], "csr"))]
-        return [partial(fit, X.tocoo() if case.source else X, **VARIANTS[case.form])]
+        return [partial(fit, X, **VARIANTS[case.form])]
 
     solve = accumulate = partial_fit = fit
 

@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -80,7 +80,11 @@ class Ours:
         return floors.reading(count * 4 * self.n**2, 4 * self.n**2)
 
     def _plain_fit(self) -> float:
-        return fastest(self.fit(Case("fit")).calls)
+        return self._fit_seconds
+
+    @cached_property
+    def _fit_seconds(self) -> float:
+        return min(fastest(self.fit(Case("fit")).calls) for _ in range(2))
 
     def _bandwidth(self, case: Case, batches: list[np.ndarray]) -> float:
         pruned = case.form == "pruned"
@@ -251,7 +255,7 @@ class Ours:
 
         return Job([call], lambda: fits[0] * self._plain_fit())
 
-    def _command(self, library: Calls, *arguments: str) -> Job:
+    def _command(self, library: Callable[[], float], *arguments: str) -> Job:
         """Its floor is Python with the dependencies imported, plus the same job in the library."""
 
         def python(*words: str) -> None:
@@ -265,19 +269,25 @@ class Ours:
         start = partial(python, "-c", "import scipy.linalg, scipy.sparse, duckdb, pyarrow")
         return Job(
             [partial(python, "-m", "ease_native", *arguments)],
-            lambda: fastest([start]) + fastest(library),
+            lambda: fastest([start]) + library(),
         )
 
     def command_fit(self, case: Case) -> Job:
-        return self._command(self.fit(case).calls, "fit", "pairs.csv", "-o", "fitted.npz")
+        return self._command(self._plain_fit, "fit", "pairs.csv", "-o", "fitted.npz")
 
     def command_recommend(self, case: Case) -> Job:
-        return self._command(self.recommend(case).calls, "recommend", "text.npz", "-o", "top.csv")
+        return self._command(
+            partial(fastest, self.recommend(case).calls), "recommend", "text.npz", "-o", "top.csv"
+        )
 
     def command_similar(self, case: Case) -> Job:
-        return self._command(self.similar_items(case).calls, "similar", "text.npz", "-o", "top.csv")
+        return self._command(
+            partial(fastest, self.similar_items(case).calls), "similar", "text.npz", "-o", "top.csv"
+        )
 
     def command_evaluate(self, case: Case) -> Job:
         return self._command(
-            [partial(ease_native.evaluation.holdout, self.X, k=20)], "evaluate", "pairs.csv"
+            partial(fastest, [partial(ease_native.evaluation.holdout, self.X, k=20)]),
+            "evaluate",
+            "pairs.csv",
         )

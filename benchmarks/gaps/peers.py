@@ -22,15 +22,12 @@ class Peer:
         self.models: dict[tuple[Any, ...], Any] = {}
 
     def calls(self, case: Case) -> Calls | None:
-        """None if the library lacks the feature, or if another case is the same job to it."""
-        same = case.source in ("polars", "arrow") or case.output in ("polars", "arrow")
-        lacks = (
-            case.form or case.source in ("times", "features", "coo") or not hasattr(self, case.call)
-        )
-        return None if same or lacks else getattr(self, case.call)(case)
+        """None if the library lacks the feature."""
+        lacks = case.form or case.source in ("times", "features") or not hasattr(self, case.call)
+        return None if lacks else getattr(self, case.call)(case)
 
     def model(self, case: Case) -> Any:
-        key = case.values, case.ids
+        key = case.values, case.ids, case.form
         if key not in self.models:
             self.models[key] = self.fit(case)[0]()
         return self.models[key]

@@ -34,14 +34,17 @@ def measure(name: str, X: sparse.csr_matrix, only: str, dense: bool) -> Iterator
             needs_dense = case.call in DENSE_CALLS or case.form == "nonnegative"
             if not re.search(only, str(case)) or (needs_dense and not dense):
                 continue
-            job = getattr(library, case.call)(case) if module == "ours" else None
-            if calls := job.calls if job else library.calls(case):
-                figures = {"seconds": machine.fastest(calls)}
-                if job:
-                    figures["floor"] = job.floor()
-                if case.call == "recommend":
-                    figures["digest"] = _digest(library, calls[0]())
-                yield {str(case): figures}
+            if module == "ours":
+                calls, floor = getattr(library, case.call)(case)
+            elif case != case.for_peers() or not (calls := library.calls(case)):
+                continue
+            seconds, result = machine.fastest_with_result(calls)
+            if case.call == "fit" and case.source in (None, "pandas"):
+                library.models[case.values, case.ids, case.form] = result  # saves fitting it again
+            ranks = case.for_peers().call == "recommend"
+            figures = {"seconds": seconds, "digest": _digest(library, result) if ranks else 0}
+            del result
+            yield {str(case): figures | ({"floor": floor()} if module == "ours" else {})}
     yield {"blas": machine.blas()}
 
 
