@@ -4,21 +4,13 @@ import argparse
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
-from benchmarks.runner import OUTPUT
+from benchmarks.runner import OUTPUT, ROOT
 
-PEERS = {
-    "irspack": "0.5.2",
-    "skrecsys": "0.9.0",
-    "rusket": "0.1.101",
-    "lenskit": "2026.4.0",
-    "rectools": "0.19.0",
-}
-VERSIONS = PEERS | {"implicit": "0.7.3", "recbole": "1.2.1"}
-
-# RecBole needs NumPy 1, and a release of Ray that has no wheels after Python 3.11.
-EXTRAS = {"recbole": ["numpy<2", "torch==2.13.0"]}
+PEERS = ("irspack", "skrecsys", "rusket", "lenskit", "rectools")
+# RecBole needs a release of Ray that has no wheels after Python 3.11.
 PYTHONS = {"recbole": "3.11"}
 
 
@@ -35,7 +27,8 @@ def interpreter(peer: str, envs: Path, python: str) -> Path:
     if folder.exists():
         return executable
     uv = [sys.executable, "-m", "uv", "--quiet"]
-    packages = [f"{peer}=={VERSIONS[peer]}", "scipy", "threadpoolctl", *EXTRAS.get(peer, [])]
+    groups = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["dependency-groups"]
+    packages = [*groups[peer], "scipy", "threadpoolctl"]
     python = PYTHONS.get(peer, python)
     try:
         subprocess.run([*uv, "venv", "--no-project", "--python", python, folder], check=True)

@@ -5,11 +5,12 @@ import json
 import subprocess
 import sys
 import time
+from pathlib import Path
 from typing import Any
 
 from scipy import sparse
 
-from benchmarks import datasets, machine
+from benchmarks import chart, datasets, machine
 from benchmarks.adapters import ADAPTERS
 from benchmarks.environments import PEERS, add_arguments, interpreter
 from benchmarks.report import markdown
@@ -24,6 +25,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--data", nargs="+", choices=datasets.DATASETS, default=["ml20m", "small"], help="sets")
     add("--libraries", nargs="+", choices=ADAPTERS, default=list(ADAPTERS), help="what to run")
     add("--timeout", type=float, default=1800, help="seconds for one library on one data set")
+    add("--chart", type=Path, help="a file for the chart of the ratios")
     add_arguments(parser)
     return parser.parse_args()
 
@@ -52,6 +54,8 @@ def main() -> None:
             report["libraries"][library] = measure(library, X, args)
             path.write_text(json.dumps(record))
         print(f"\n{markdown(name, report)}", flush=True)
+    if args.chart:
+        chart.draw(record, args.chart)
     print(f"Saved {path.relative_to(ROOT)}", file=sys.stderr)
 
 

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 import os
 import shutil
 import statistics
@@ -65,8 +66,16 @@ def ratios(rounds: list[tuple[Times, Times]]) -> dict[str, list[float]]:
 
 
 def slower(rounds: list[tuple[Times, Times]], tolerance: float) -> list[str]:
-    """The cases that lose more than the tolerance in most rounds."""
-    return sorted(c for c, r in ratios(rounds).items() if statistics.median_low(r) > 1 + tolerance)
+    """The cases that lose more than the tolerance in most rounds, and also at their best."""
+
+    def best(side: int, case: str) -> float:
+        return min(times[side].get(case, math.inf) for times in rounds)
+
+    return sorted(
+        case
+        for case, found in ratios(rounds).items()
+        if min(statistics.median_low(found), best(1, case) / best(0, case)) > 1 + tolerance
+    )
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """Lay out one data set's results as Markdown."""
 
+import math
 from typing import Any
 
 OURS = "ease-native"
@@ -25,7 +26,7 @@ def markdown(name: str, report: Results) -> str:
     rows = [["Measure", *libraries, "Best peer / ours"], ["---"] + ["---:"] * (len(libraries) + 1)]
     for measure, title in MEASURES.items():
         cells = [_cell(results, measure, n_users) for results in libraries.values()]
-        rows.append([title, *cells, _ratio(libraries, measure)])
+        rows.append([title, *cells, "{:.2f}x ({})".format(*best_ratio(libraries, measure))])
     overlaps = [_overlap(results, ours) for results in libraries.values()]
     rows.append(["Top 10 shared with ours", *overlaps, ""])
 
@@ -72,14 +73,12 @@ def _bytes(value: float) -> str:
     return f"{value / 1e6:,.0f} MB"
 
 
-def _ratio(libraries: dict[str, Results], measure: str) -> str:
+def best_ratio(libraries: dict[str, Results], measure: str) -> tuple[float, str]:
+    """The best peer's figure over ours, and its name; NaN if either is missing."""
     values = {library: _value(results, measure) for library, results in libraries.items()}
     ours = values.pop(OURS, None)
-    peers = [(value, library) for library, value in values.items() if value is not None]
-    if ours is None or not peers:
-        return ""
-    best, library = min(peers)
-    return f"{best / ours:.2f}x ({library})"
+    peers = ((value / ours, library) for library, value in values.items() if value and ours)
+    return min(peers, default=(math.nan, "none"))
 
 
 def _overlap(results: Results, ours: Results) -> str:

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ease_native import _lapack, _memory, _native, _square, _threads
+from ease_native import _lapack, _native, _square, _threads
 from ease_native._lazy import lazy
 from ease_native._progress import Report, spans
 from ease_native._rows import Array, Rows
@@ -116,23 +116,3 @@ class SparseGram:
     def times(self, probes: Array, n_threads: int) -> Array:
         n_threads = _threads.threads_for(64 * len(self.rows.indices), n_threads)
         return _native.kernels.gram_times(self.rows, self.weights, probes, n_threads)
-
-
-class KeptGram(SparseGram):
-    """For several fits: it keeps a copy of the matrix, if that saves time and there is room."""
-
-    _copy: Array | None = None
-
-    @classmethod
-    def of(cls, gram: Gram) -> "KeptGram":
-        assert isinstance(gram, SparseGram)
-        return cls(gram.rows, gram.weights)
-
-    def fill(self, out: Array, n_threads: int, report: Report) -> None:
-        if self._copy is not None and self._copy.dtype == out.dtype:
-            np.copyto(out, self._copy)
-            return report(self.flops)
-        self._copy = None
-        super().fill(out, n_threads, report)
-        if self.flops > self.n_items**3 / 20 and 4 * out.nbytes < _memory.available():
-            self._copy = out.copy()

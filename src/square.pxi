@@ -99,7 +99,9 @@ def dense_times(const real[:, ::1] a, const double[:, ::1] z, double[:, ::1] out
         rows_times(&a[top, 0], min(32, n_rows - top), a.shape[1], &z[0, 0], &out[top, 0])
 
 
-cdef void rows_times(const real* a, size n_rows, size n, const double* z, double* out) noexcept nogil:
+cdef void rows_times(
+    const real* a, size n_rows, size n, const double* z, double* out
+) noexcept nogil:
     cdef double tile[TOGETHER][32]
     cdef double sums[TOGETHER][N_PROBES]
     cdef const real* row

@@ -17,7 +17,16 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import ease_native
 from ease_native import EASE, _cgroups, _cpu, _lapack, _memory, _progress, _square, _threads
-from tests.oracle import B_OF_T, T, assert_same, assert_top, assert_weights, dense, interactions
+from tests.oracle import (
+    B_OF_T,
+    T,
+    assert_same,
+    assert_top,
+    assert_weights,
+    dense,
+    interactions,
+    textbook,
+)
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
@@ -333,3 +342,21 @@ def test_instruction_set_can_be_forced(python, name):
 def test_unknown_instruction_set(python):
     result = python("from ease_native import EASE", env={**os.environ, "EASE_NATIVE_ISA": "sve9"})
     assert "'sve9', but this processor runs only baseline" in result.stderr
+
+
+def test_a_fit_beside_another_threads_limit_on_blas():
+    X = interactions(300, 700)
+    before = threadpool_info()
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as pool:
+        inside = threadpool_info()
+        assert_weights(pool.submit(EASE(20).fit, X).result().weights(), textbook(X, 20))
+        assert threadpool_info() == inside
+    assert threadpool_info() == before
+
+
+def test_another_blas_keeps_its_own_threads(monkeypatch):
+    monkeypatch.setattr(_threads, "TILED", set())
+    before = threadpool_info()
+    with _threads.sharing_blas(10**6) as n_callers:
+        assert n_callers == 1
+        assert threadpool_info() == before

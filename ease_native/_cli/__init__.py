@@ -11,7 +11,7 @@ from functools import partial
 
 import typer
 
-from ease_native._cli import groups, querying, training
+from ease_native._cli import groups, output, querying, training
 
 app = typer.Typer(add_completion=False, help="The EASE recommender.")
 
@@ -67,7 +67,7 @@ def _say(command: str, message: object) -> None:
         return f"--{found[1].replace('_', '-')}{'-column' * is_column}"
 
     text = _ARGUMENTS.sub(spell, str(message))
-    print(querying.printable(" ".join(text.splitlines())), file=sys.stderr)
+    print(output.printable(" ".join(text.splitlines())), file=sys.stderr)
 
 
 class _Messages(logging.Handler):

@@ -1,9 +1,5 @@
 """The commands that read a model."""
 
-import glob
-import os
-import re
-import sys
 from collections.abc import Iterable, Iterator
 from itertools import chain, pairwise
 from pathlib import Path
@@ -13,6 +9,7 @@ from typer import Argument, Option
 
 import ease_native
 from ease_native._cli.groups import Filters, Lookup, Output, Spelling, column, ranking
+from ease_native._cli.output import refuse_overwriting, show
 from ease_native._cli.typed import Ids, Reader, read_like
 
 ModelFile = Annotated[Path, Argument(help="A saved model.", metavar="MODEL")]
@@ -21,58 +18,6 @@ Seen = Annotated[bool, ranking("--include-seen", help="Allow repeats.")]
 History = Annotated[list[str] | None, Option(metavar="ITEM", help="Of one history. Repeatable.")]
 
 BATCH_ROWS = 2**20  # of results in memory at once
-SHOWN_ROWS = 200
-
-
-def printable(text: str) -> str:
-    """With control characters spelled out, so that no id can steer the terminal."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda m: repr(m[0])[1:-1], text)
-
-
-def refuse_overwriting(output: Path | None, *inputs: Any) -> None:
-    """Each input is a path, a pattern, a list of them, or None."""
-    if output is None or not output.exists():
-        return
-    names = [str(name) for i in inputs if i for name in (i if isinstance(i, list) else [i])]
-    for path in {*names, *(path for name in names for path in glob.glob(name, recursive=True))}:
-        if os.path.exists(path) and output.samefile(path):
-            raise ValueError(f"the output {output} would replace an input")
-
-
-def show(tables: Iterable[Any], out: Output, reader: Reader | None = None) -> None:
-    """To a terminal as a table, and to a file or pipe as data."""
-    if out.titles and reader:
-        titles = reader.by_item(out.titles, "title", out.title_column)
-        tables = (_titled(table, titles) for table in tables)
-    if out.path or out.format or not sys.stdout.isatty():
-        return ease_native.files.write_tables(tables, out.path, out.format)
-    from rich.console import Console
-    from rich.table import Column, Table
-    from rich.text import Text
-
-    first = next(tables := iter(tables))
-    rows = first.slice(0, SHOWN_ROWS).to_pylist()
-    view = Table(*(Column(name, overflow="fold") for name in first.column_names))
-    for row in rows:
-        cells = (
-            f"{c:.4g}" if isinstance(c, float) else "" if c is None else str(c)
-            for c in row.values()
-        )
-        view.add_row(*(Text(printable(cell)) for cell in cells))
-    if len(first) > SHOWN_ROWS or next(tables, None) is not None:
-        view.caption = f"The first {len(rows)} rows. Pass -o FILE for all."
-    Console().print(view)
-
-
-def _titled(table: Any, titles: dict[Any, str]) -> Any:
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
-    ids = table["similar_item" if "similar_item" in table.column_names else "item"]
-    found = pc.index_in(ids, pa.array(list(titles), ids.type))
-    return table.append_column(
-        "title", pa.array(list(titles.values()), pa.large_string()).take(found)
-    )
 
 
 def _batches(ids: Any, k: int) -> Iterator[Any]:

@@ -19,7 +19,8 @@ from ease_native._cli.groups import (
     Spelling,
     output,
 )
-from ease_native._cli.querying import ModelFile, Seen, refuse_overwriting, show
+from ease_native._cli.output import check_target, show
+from ease_native._cli.querying import ModelFile, Seen
 from ease_native._cli.typed import Ids, Reader, read_like
 
 logger = logging.getLogger("ease_native.files")
@@ -43,13 +44,6 @@ def _roles(table: Any) -> dict[str, Any]:
 
 def _moment(text: str | None) -> str | float | None:
     return float(text) if text and re.fullmatch(r"-?\d+(\.\d*)?", text) else text
-
-
-def _check_target(target: Path, *inputs: Any) -> None:
-    """Before the long part."""
-    if not target.resolve().parent.is_dir() or (target.exists() and not target.is_file()):
-        raise ValueError(f"cannot save to {target}: it must be a file in a folder that exists")
-    refuse_overwriting(target, *inputs)
 
 
 def _read(files: list[str], *groups: Any, find_time: bool) -> Any:
@@ -92,7 +86,7 @@ def fit(
     ] = False,
 ) -> None:
     """Learn a model from interactions."""
-    _check_target(target, files, tags.features)
+    check_target(target, files, tags.features)
     model = ease_native.EASE(**parameters.given())
     if not stream:
         table = _read(
@@ -157,7 +151,7 @@ def evaluate(
     import pyarrow as pa
 
     if path:
-        _check_target(path, files, model_file, tags.features)
+        check_target(path, files, model_file, tags.features)
     if model_file and (parameters.given() or split or cutoff or horizon or tags.features):
         raise ValueError("--model is tested as it is, so it takes no parameters, features or split")
     table = _read(
@@ -204,7 +198,7 @@ def tune(
     """Find the best parameters, holding those given fixed, and fit all the data with them."""
     import pyarrow as pa
 
-    _check_target(target, files, tags.features)
+    check_target(target, files, tags.features)
     table = _read(
         files,
         columns,
@@ -237,7 +231,7 @@ def update(
     target: Replacement = None,
 ) -> None:
     """Add interactions, users and items, as if the model had been fitted on all of them."""
-    _check_target(target or model_file, files, tags.features)
+    check_target(target or model_file, files, tags.features)
     model = ease_native.EASE.load(model_file)
     reader = Reader(model, Lookup(), spelling)
     table = read_like(
@@ -265,7 +259,7 @@ def forget(
     target: Replacement = None,
 ) -> None:
     """Remove users, items or old interactions, leaving no trace in the model's file."""
-    _check_target(target or model_file, user_file, item_file)
+    check_target(target or model_file, user_file, item_file)
     model = ease_native.EASE.load(model_file)
     reader = Reader(model, lookup, spelling)
 

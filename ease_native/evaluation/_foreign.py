@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ease_native import _interactions, _tables
+from ease_native import _interactions, _request, _tables
 from ease_native._ids import Labels, as_list
 from ease_native._results import Recommendations
 from ease_native._rows import Array, Rows
@@ -30,15 +30,8 @@ def read(rankings: Any, exam: Exam, k: int) -> tuple[Array, list[str]]:
         else _from_lists(rankings, exam.items)
     )
     exam.require_ids(named is not None, f"{NAME}, as a dict or a table,")
-    if named is not None:
-        ids = exam.sitting if exam.user_ids is None else exam.user_ids[exam.sitting]
-        lists = lists.take(named.find(ids, f"test, matched to the users of {NAME},"))
-    elif lists.n_rows == exam.n_rows:
-        lists = lists.take(exam.sitting)
-    else:
-        raise ValueError(
-            f"{NAME} need one row per row of test, {exam.n_rows:,}, but have {lists.n_rows:,}"
-        )
+    ids = np.arange(exam.n_rows) if exam.user_ids is None else exam.user_ids
+    lists = _request.matched(lists, named, NAME, ids, exam.n_rows).take(exam.sitting)
     users, items = lists.entry_rows(), lists.indices
     out = (items >= 0) & ~exam.admits(users, items)
     gone = np.append(0, np.cumsum(out))

@@ -13,7 +13,6 @@ from ease_native._dataset import Dataset
 from ease_native._dense import DenseWeights
 from ease_native._errors import PrecisionError
 from ease_native._factored import FactoredWeights
-from ease_native._gram import KeptGram
 from ease_native._model import EASE
 from ease_native._progress import Progress
 from ease_native._rows import Rows
@@ -21,6 +20,7 @@ from ease_native._tables import Columns
 from ease_native._variants import Problem, Settings
 from ease_native.evaluation import _metrics, _search, _splits
 from ease_native.evaluation._exam import Exam
+from ease_native.evaluation._kept_gram import KeptGram
 from ease_native.evaluation._report import Evaluation
 from ease_native.evaluation._search import Point
 from ease_native.evaluation._space import SCALES, VARIANTS, Space

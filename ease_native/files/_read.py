@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ease_native._errors import positive_int
+from ease_native.files._database import explained
 from ease_native.files._query import Options
-from ease_native.files._reader import Paths, explained, reading
+from ease_native.files._reader import Paths, reading
 
 
 def _wanted(user: Any, item: Any, value: Any, time: Any) -> dict[str, Any]:

@@ -1,15 +1,11 @@
 """Runs the files' queries in DuckDB, and counts the rows before any is left out."""
 
-import csv
 import glob
-import json
 import logging
-import lzma
 import os
 import re
 import shutil
 import tempfile
-import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,9 +16,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ease_native import _memory, _threads
+from ease_native import _memory
 from ease_native._errors import warn
 from ease_native.files import _query, _sources
+from ease_native.files._database import connect, explained
 from ease_native.files._names import IDS
 from ease_native.files._query import FILTERED, HEADER, KEPT, NO_ID, RESPELLED, Options
 from ease_native.files._sources import Source, literal
@@ -31,57 +28,8 @@ logger = logging.getLogger("ease_native.files")
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
-# What DuckDB holds in memory, per thread, while streaming. The rest goes to its temporary folder.
-STREAM_BYTES = 2**28
 BATCH_ROWS = 2**21
 MAX_BUCKETS = 64  # written at once; each has its buffers
-
-
-@contextmanager
-def explained(label: str) -> Iterator[None]:
-    """One line about the file, in place of a library's page about its own options."""
-    try:
-        yield
-    except duckdb.OutOfMemoryException as error:
-        raise MemoryError(f"{label} does not fit in memory") from error
-    except (
-        duckdb.Error,
-        csv.Error,
-        json.JSONDecodeError,
-        EOFError,
-        lzma.LZMAError,
-        zipfile.BadZipFile,
-        OSError,
-    ) as error:
-        text = re.sub(r"^[\w ]+ Error: ", "", str(error)) or "it is damaged"
-        if line := re.match(r"CSV Error on Line: (\d+)\nOriginal Line: \s*([^\r\n]*)", text):
-            if cells := re.search(r"Columns: (\d+) Found: (\d+)", text):
-                way = "more" if int(cells[2]) > int(cells[1]) else "fewer"
-                problem = f"has {way} than the {cells[1]} cells of the others"
-            else:
-                problem = "has a quote that does not close, or text after one that does"
-            text = f"line {line[1]} {problem}: {line[2][:80]!r}"
-        raise ValueError(f"{label}: {text.splitlines()[0]}") from error
-
-
-def connect(folder: str = "", on_disk: bool = False) -> Any:
-    """A database that downloads nothing, prints nothing, and writes only in this folder."""
-    n_threads, limit = _threads.resolve(None), 0.8 * _memory.available()
-    if on_disk:
-        limit = min(limit, STREAM_BYTES * max(2, n_threads))
-    config: dict[str, Any] = {
-        "autoinstall_known_extensions": False,
-        "autoload_known_extensions": False,
-        "temp_directory": folder,
-        "threads": n_threads,
-        "memory_limit": f"{int(limit)}B",
-        "preserve_insertion_order": not on_disk,
-    }
-    database = duckdb.connect(
-        os.path.join(folder, "read.db") if on_disk else ":memory:", config=config
-    )
-    database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-    return database
 
 
 @contextmanager

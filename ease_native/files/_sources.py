@@ -20,7 +20,8 @@ from ease_native.files import _layout, _names
 from ease_native.files._layout import Cells
 
 SAMPLE_CHARS, SAMPLE_ROWS = 2**17, 1000
-PACKED = (".gz", ".zst", ".bz2", ".xz", ".zip")  # DuckDB itself unpacks the first two
+CODECS = {".gz": "gzip", ".zst": "zstd"}  # which DuckDB itself unpacks
+PACKED = (*CODECS, ".bz2", ".xz", ".zip")
 
 
 def literal(text: str) -> str:
@@ -85,7 +86,7 @@ class Opener:
             yield self._parquet(path)
         else:
             make = self._json if kind in (".jsonl", ".ndjson", ".json") else self._text
-            direct = packing in ("", *PACKED[:2]) and os.path.isfile(path) and not self.encoding
+            direct = packing in ("", *CODECS) and os.path.isfile(path) and not self.encoding
             try:
                 source = make(path if direct else self._tidied(path), path)
             except UnicodeError as error:
@@ -106,7 +107,7 @@ class Opener:
             with zipfile.ZipFile(path) as archive:
                 stream = archive.open(_only_member(path))
         elif packing in PACKED:
-            codec = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2"}.get(packing)
+            codec = (CODECS | {".bz2": "bz2"}).get(packing)
             stream = pa.input_stream(path, codec) if codec else lzma.open(path)  # noqa: SIM115
         else:
             stream = open(sys.stdin.fileno() if path == "-" else path, "rb")  # noqa: SIM115
@@ -294,7 +295,7 @@ def _path(path: str) -> str:
 
 
 def _packing(path: str) -> str:
-    return literal({".gz": "gzip", ".zst": "zstd"}.get(Path(path.lower()).suffix, "uncompressed"))
+    return literal(CODECS.get(Path(path.lower()).suffix, "uncompressed"))
 
 
 def _as_text(names: Any) -> str:

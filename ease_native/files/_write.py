@@ -14,7 +14,7 @@ from pyarrow import csv, parquet
 
 from ease_native import _atomic
 from ease_native._errors import warn
-from ease_native.files._reader import connect
+from ease_native.files._database import connect
 
 FORMATS = {
     ".csv": "csv",
