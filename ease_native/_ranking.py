@@ -130,6 +130,9 @@ def predict(weights: Weights, histories: Rows, out: Array | None, n_threads: int
     elif not out.flags.writeable:
         raise ValueError("out is read-only")
     direct = out.dtype == weights.dtype and out.flags.c_contiguous and out.flags.aligned
+    if direct and shape[0] == 1:  # live traffic, as in `rank`
+        weights.score_rows(histories, out, n_threads, unreported)
+        return out
     with Progress("Scoring", out.size) as progress:
         for users in spans(shape[0], (64 if direct else 2) * BLOCK / shape[1]):
             scores = out[users] if direct else np.empty(out[users].shape, weights.dtype)

@@ -117,6 +117,8 @@ def multipliers(state: Dataset, boost: Any) -> Array:
 
 
 def one_history(state: Dataset, history: Any) -> Rows:
+    if type(history) is list:
+        return given(state, [history], "history")[0]
     if sp.issparse(history) and history.ndim == 1:
         history = history.reshape(1, -1)
     if _tables.is_table(history) or (_interactions.is_matrix(history) and history.ndim == 2):
