@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 import ease_native
 from ease_native import EASE, PrecisionError, _cuda, _lapack
 from tests.oracle import B_OF_T, T, assert_same, assert_weights, family, interactions, textbook
+from tests.test_docs import ROOT, run_examples
 from tests.test_reduction import awkward, fit, routes, shares
 
 
@@ -90,6 +91,10 @@ def test_variants_and_the_other_ways_in(gpu):
     assert_weights(ease_native.solve(X, 5, device="cuda", **variant), family(X, 5, **variant))
     assert_weights(EASE(1, device="cuda").fit_gram(T.T @ T).weights(), B_OF_T)
     assert ease_native.tune(X, device="cuda").model.device == "cuda"
+
+
+def test_the_manual(gpu, tmp_path, monkeypatch):
+    run_examples(ROOT / "docs" / "gpu.md", tmp_path, monkeypatch)
 
 
 def test_what_cannot_be_inverted_is_refused(gpu):
