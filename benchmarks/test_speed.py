@@ -1,7 +1,7 @@
 """The cases of `benchmarks.gaps` through ease-native alone: ``pytest benchmarks``.
 
-`benchmarks.regression` runs these on two builds. Each result is checked, so that no build can win
-by doing less.
+`benchmarks.regression` runs these on two builds. The sum of each result's scores or weights is
+checked, so that no build can win by doing less.
 """
 
 import numpy as np

@@ -82,6 +82,7 @@ class EASE(Estimator):
     """
 
     _fitted: State | None = None
+    device: Literal["cpu", "cuda"] = "cpu"  # also of a pickle that names none
 
     def __init__(
         self,

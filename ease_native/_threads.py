@@ -20,6 +20,7 @@ TILED = {("openblas", "pthreads")}
 
 _quota = _cgroups.cpu_quota()
 _limiting = threading.Lock()
+_limits: list[Any] = []  # the one in force, if any
 
 
 def usable_cores() -> int:
@@ -59,10 +60,23 @@ def sharing_blas(n_threads: int) -> Iterator[int]:
         # The count is process-wide. If overlapping fits each restored it, one could do so wrongly.
         if max(counts, default=0) > limit and _limiting.acquire(blocking=False):
             stack.callback(_limiting.release)
-            stack.enter_context(_blas().limit(limits=limit))
+            stack.callback(_limits.clear)
+            _limits.append(stack.enter_context(_blas().limit(limits=limit)))
         # threadpoolctl ignores the request while another thread has a limit in force.
         if tiled and all(library.num_threads == 1 for library in libraries):
             yield n_threads
         else:
             _cpu.stop_openmp_threads()
             yield 1
+
+
+def _end_limit() -> None:
+    """In a forked child, where the thread that would have ended it does not exist."""
+    global _limiting
+    _limiting = threading.Lock()
+    while _limits:
+        _limits.pop().__exit__(None, None, None)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_end_limit)

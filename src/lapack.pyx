@@ -222,7 +222,7 @@ cdef int trmm(
 cdef int potrf(Job job, int n, real* a, int ld) except -1 nogil:
     """A = U'U"""
     cdef int h = half(n), info
-    if n * n <= job.leaf:
+    if 1.0 * n * n <= job.leaf:
         if real is float:
             lapack.spotrf("U", &n, a, &ld, &info)
         else:
@@ -240,7 +240,7 @@ cdef int potrf(Job job, int n, real* a, int ld) except -1 nogil:
 cdef int trtri(Job job, int n, real* u, int ld) except -1 nogil:
     """V = inv(U), with V12 = -V11 U12 V22."""
     cdef int h = half(n), info
-    if n * n <= job.leaf:
+    if 1.0 * n * n <= job.leaf:
         if real is float:
             lapack.strtri("U", "N", &n, u, &ld, &info)
         else:
@@ -255,7 +255,7 @@ cdef int trtri(Job job, int n, real* u, int ld) except -1 nogil:
 cdef int lauum(Job job, int n, real* v, int ld) except -1 nogil:
     """V V'"""
     cdef int h = half(n), info
-    if n * n <= job.leaf:
+    if 1.0 * n * n <= job.leaf:
         if real is float:
             lapack.slauum("U", &n, v, &ld, &info)
         else:

@@ -76,7 +76,7 @@ cdef int symmetrize_strip(real* a, size n, size top, size bottom, double toleran
             for j in range(width):
                 differs |= lower[j] - upper[32 * (i - top) + j] != 0
             for j in range(min(width, i + 1 - left) if differs else 0):
-                limit = tolerance * sqrt(fabs(<double>a[i * n + i] * a[(left + j) * (n + 1)]))
+                limit = sqrt(fabs(a[i * (n + 1)])) * sqrt(fabs(a[(left + j) * (n + 1)])) * tolerance
                 if not fabs(lower[j] - upper[32 * (i - top) + j]) <= limit:
                     found |= 2
                 elif lower[j] != upper[32 * (i - top) + j]:

@@ -1,5 +1,7 @@
 """The kernels whose every branch the model's own tests would seldom reach."""
 
+import sys
+
 import numpy as np
 import polars as pl
 import pytest
@@ -138,3 +140,17 @@ def test_a_fault_anywhere_in_g_is_named(isa, at):
             EASE().fit_gram(G)
         G[at] = G[at[::-1]] + 1e-6
         assert_weights(EASE(19).fit_gram(G).weights(), textbook(X, 20))
+
+
+def test_huge_values_do_not_hide_an_asymmetry():
+    with pytest.raises(ValueError, match="symmetric"):
+        EASE().fit_gram([[1e200, 1e199], [0, 1e200]])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a sparse file")
+def test_an_order_whose_square_passes_32_bits_is_still_cut_up(tmp_path):
+    matrix, steps = np.memmap(tmp_path / "zeros", np.float32, "w+", shape=(46_341,) * 2), []
+    np.fill_diagonal(matrix[:100, :100], 1)
+    with pytest.raises(_lapack.NotDefinite):
+        _lapack.invert(matrix, 0, _lapack.Job(steps.append, _square.LEAF, 1, 2**21, 1))
+    assert steps

@@ -360,3 +360,23 @@ def test_another_blas_keeps_its_own_threads(monkeypatch):
     with _threads.sharing_blas(10**6) as n_callers:
         assert n_callers == 1
         assert threadpool_info() == before
+
+
+@linux
+def test_a_fork_during_an_inverse_gives_blas_its_threads_back(python):
+    result = python("""
+        import os, threading
+        from ease_native import EASE, _lapack, _threads
+        def state():
+            with _threads.sharing_blas(2) as n_callers:
+                pass
+            return n_callers, [library.num_threads for library in _threads._blas().lib_controllers]
+        before, inside = state(), threading.Event()
+        _lapack.invert = lambda *_: inside.set() or threading.Event().wait()
+        threading.Thread(target=EASE().fit, args=([[1]],), daemon=True).start()
+        inside.wait()
+        if not os.fork():
+            os._exit(state() != before)
+        print(os.wait()[1])
+    """)
+    assert result.stdout == "0\n", result.stderr

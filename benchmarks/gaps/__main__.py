@@ -18,14 +18,16 @@ Results = dict[str, dict[str, Any]]  # by library and case
 
 
 def best_peer(results: Results, case: Case) -> tuple[float, str] | None:
-    """Of those whose scores agree with ours. One whose results differ did another job."""
-    ours, times = results[OURS][str(case)], []
+    """A peer whose result is known to differ from ours did another job, and is left out."""
+    ours, times = results[OURS][str(case)]["digest"], []
     for library in results.keys() - {OURS}:
-        figures = results[library].get(str(case.for_peers()))
-        if figures and math.isclose(figures["digest"], ours["digest"], rel_tol=1e-2):
-            times.append((figures["seconds"], library))
-        elif figures:
-            print(f"{library} has other scores in {case}", file=sys.stderr)
+        if figures := results[library].get(str(case.for_peers())):
+            if None in (ours, figures["digest"]) or math.isclose(
+                figures["digest"], ours, rel_tol=0.01
+            ):
+                times.append((figures["seconds"], library))
+            else:
+                print(f"{library} has another result in {case}", file=sys.stderr)
     return min(times, default=None)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+from scipy import linalg, sparse
 
 from benchmarks.adapters import REGULARIZATION
 from benchmarks.gaps.cases import KEEP, VARIANTS, Case, Inputs
@@ -24,7 +24,7 @@ def gram(X: sparse.csr_matrix) -> np.ndarray:
 
 def invert(G: np.ndarray, ridge: Any = REGULARIZATION) -> np.ndarray:
     G[np.diag_indices(len(G))] += ridge
-    P = np.linalg.inv(G)
+    P = linalg.inv(G, overwrite_a=True, check_finite=False)  # NumPy's would work in float64
     B = np.ascontiguousarray(P / -P.diagonal())
     np.fill_diagonal(B, 0)
     return B

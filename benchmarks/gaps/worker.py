@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from benchmarks import machine, runner
-from benchmarks.gaps.cases import CASES, Inputs
+from benchmarks.gaps.cases import CASES, Case, Inputs
 
 LIBRARIES = {
     "ease-native": "ours.Ours",
@@ -41,17 +41,20 @@ def measure(name: str, X: sparse.csr_matrix, only: str, dense: bool) -> Iterator
             seconds, result = machine.fastest_with_result(calls)
             if case.call == "fit" and case.source in (None, "pandas"):
                 library.models[case.values, case.ids, case.form] = result  # saves fitting it again
-            ranks = case.for_peers().call == "recommend"
-            figures = {"seconds": seconds, "digest": _digest(library, result) if ranks else 0}
+            figures = {"seconds": seconds, "digest": _digest(library, case, result, dense)}
             del result
             yield {str(case): figures | ({"floor": floor()} if module == "ours" else {})}
     yield {"blas": machine.blas()}
 
 
-def _digest(library: Any, ranked: Any) -> float:
+def _digest(library: Any, case: Case, result: Any, dense: bool) -> float | None:
+    """None where there is nothing to compare. A peer's fit is checked through its rankings."""
     if hasattr(library, "digest"):
-        return library.digest(ranked)
-    scores = np.abs(library.scores(ranked))
+        comparable = dense and not case.call.startswith(("split", "tune", "command"))
+        return library.digest(result) if comparable else None
+    if case.call != "recommend":
+        return None
+    scores = np.abs(library.scores(result))
     return float(scores[scores < 1e30].sum(dtype=np.float64))
 
 
