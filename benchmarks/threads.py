@@ -22,7 +22,7 @@ THREADED = {
     _native.kernels: (
         *("transpose", "gram_rows", "gram_times", "mirror", "dense_times", "score_rows"),
         *("score_panels", "score_pairs", "eliminate_round", "invert_round"),
-        *("sweep_to_core", "sweep_from_core"),
+        *("sweep_to_core", "sweep_from_core", "add_own"),
     ),
 }
 

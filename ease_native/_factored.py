@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ease_native import _native
 from ease_native._dense import DenseWeights
 from ease_native._factors import Factors
 from ease_native._progress import Report
 from ease_native._rows import Array, Rows
+from ease_native._threads import threads_for
 from ease_native._weights import ColumnBlock, Scales, Weights
 
 # Nanoseconds of one core to apply one column to one entry of a history.
@@ -25,6 +27,7 @@ class FactoredWeights(Weights):
         self.n_items, self.dtype = factors.n_items, factors.dtype
         self.scale = scales.of_precision(diagonal).astype(self.dtype)
         self._shifted = scales.shifted(diagonal)
+        self._own = self._shifted * self.scale  # B's diagonal
 
     def rescaled(self, scales: Scales) -> "FactoredWeights":
         return FactoredWeights(self.factors, self.diagonal, scales)
@@ -35,13 +38,8 @@ class FactoredWeights(Weights):
         sides = self.factors.right_sides(histories)
         for users, scores in self.factors.solve(sides, self.scale, n_threads, out):
             part = histories.span(users)
-            rows, items, values = part.entry_rows(), part.indices, part.numbers()
-            columns = self.scales.columns
-            scores[rows, items] += values if columns is None else values * columns[items]
-            # That sum cancels, which leaves rounding. For one item alone the result is known.
-            alone = part.indptr[:-1][np.diff(part.indptr) == 1]
-            rows, items = rows[alone], items[alone]
-            scores[rows, items] = values[alone] * self._shifted[items] * self.scale[items] + 0.0
+            threads = threads_for(256 * len(part.indices), n_threads)
+            _native.kernels.add_own(part, self.scales.columns, self._own, scores, threads)
             yield users, scores
 
     def score_rows(self, histories: Rows, out: Array, n_threads: int, report: Report) -> None:

@@ -170,7 +170,8 @@ class Factors:
         out, ones = np.empty(probes.T.shape, self.dtype), np.ones(self.n_items, self.dtype)
         indptr = np.arange(len(out) + 1, dtype=np.int64) * self.n_items
         sides = Rows(indptr, np.tile(self.item_nodes, len(out)), probes.T.ravel(), self.n_nodes)
-        list(self.solve(sides.where(sides.numbers() != 0), ones, n_threads, out))
+        sides = sides if probes.all() else sides.where(sides.numbers() != 0)
+        list(self.solve(sides, ones, n_threads, out))
         return out.T
 
     def precision(self, n_threads: int) -> Array:

@@ -95,6 +95,9 @@ def select_sparse(
     first_user: int,
     n_threads: int,
 ) -> None: ...
+def keep_largest(
+    rows: Array, selection: Selection, items: Array, values: Array, n_threads: int
+) -> None: ...
 def score_sparse_pairs(
     histories: Rows, weights: Rows, pairs: Rows, out: Array, n_threads: int
 ) -> None: ...
@@ -138,6 +141,9 @@ def sweep_from_core(
     out: Array,
     scratch: Array,
     singly: bool,
+) -> None: ...
+def add_own(
+    histories: Rows, scale: Array | None, own: Array, out: Array, n_threads: int
 ) -> None: ...
 
 panel_bytes: int

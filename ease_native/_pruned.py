@@ -92,16 +92,13 @@ def prune(weights: Weights, keep: int, n_threads: int) -> PrunedWeights:
                 selection = _native.kernels.Selection(
                     len(rows), keep, items, items, None, None, None
                 )
-                selection.offer_scores(np.abs(rows), 0, threads)
-                selection.drain(targets[part], values[part], threads)
-                targets[part].sort()
+                _native.kernels.keep_largest(rows, selection, targets[part], values[part], threads)
             else:
-                targets[part] = items
-            values[part] = np.take_along_axis(rows, targets[part], axis=1)
+                targets[part], values[part] = items, rows
             progress.advance(len(rows))
     indptr = np.arange(n + 1, dtype=np.int64) * keep
-    kept = Rows(indptr, targets.ravel(), values.ravel().astype(np.float64), n)
-    kept = kept if values.all() else kept.where(values.ravel() != 0)
+    kept = Rows(indptr, targets.ravel(), values.ravel().astype(np.float64), n).tidied()
+    kept = kept if values.all() else kept.where(kept.numbers() != 0)
     return PrunedWeights(kept, weights.dtype, weights.diagonal)
 
 

@@ -68,3 +68,21 @@ def score_sparse_pairs(histories, weights, pairs, double[::1] out, int n_threads
         accumulate(&x, &b, u, &sums[t, 0], &marks[t, 0], &touched[t, 0])
         for p in range(m.indptr[u], m.indptr[u + 1]):
             out[p] = sums[t, m.indices[p]] if marks[t, m.indices[p]] == u + 1 else 0
+
+
+def keep_largest(
+    const real[:, ::1] rows, Selection selection, int32_t[:, ::1] items, real[:, ::1] values,
+    int n_threads,
+):
+    """Each row's entries of the largest magnitudes. `selection` is new, and filters nothing."""
+    cdef real[:, ::1] sizes = np.empty((n_threads, rows.shape[1]), values.base.dtype)
+    cdef size u, j, t
+    for u in prange(rows.shape[0], nogil=True, schedule="dynamic", num_threads=n_threads):
+        t = threadid()
+        for j in range(rows.shape[1]):
+            sizes[t, j] = <real>fabs(rows[u, j])
+        offer_row(&selection.h, u, &sizes[t, 0], rows.shape[1])
+        drain_user(&selection.h, u, items.shape[1], &items[u, 0], &values[u, 0])
+        for j in range(min(items.shape[1], selection.h.counts[u])):
+            values[u, j] = rows[u, items[u, j]]
+    selection.require_finite()

@@ -142,4 +142,19 @@ def sweep_from_core(
             )
 
 
+def add_own(
+    histories, const double[::1] scale, const double[::1] own, real[:, ::1] out, int n_threads
+):
+    """out += histories * scale. That sum cancels, so a history of one item gets its known `own`."""
+    cdef csr x = borrow(histories)
+    cdef size u, p, j
+    for u in prange(x.n_rows, nogil=True, schedule="guided", num_threads=n_threads):
+        for p in range(x.indptr[u], x.indptr[u + 1]):
+            j = x.indices[p]
+            if x.indptr[u + 1] - x.indptr[u] == 1:
+                out[u, j] = <real>(value_at(&x, p) * own[j] + 0.0)
+            else:
+                out[u, j] = <real>(out[u, j] + value_at(&x, p) * (1 if scale is None else scale[j]))
+
+
 panel_bytes = PANEL_BYTES
