@@ -206,9 +206,8 @@ def on_this_machine(plan: Plan, n_threads: int) -> Plan:
     if plan.core_size < 2 * n:
         return replace(plan, order=None)
     block, out, best = np.ones((n, n), np.float32), np.zeros((n, n), np.float32), math.inf
-    with _square.blas_job(
-        unreported, 1
-    ) as job:  # one thread's best time hardly depends on the load
+    # One thread's best time hardly depends on the load.
+    with _square.blas_job(unreported, 1) as job:
         for _ in range(5):
             start = time.perf_counter()
             _lapack.add_gram(block, 1, out, job)

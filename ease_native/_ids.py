@@ -34,11 +34,8 @@ def as_list(ids: Any, name: str) -> list[Any]:
 def as_ids(ids: Any, name: str) -> list[Any] | Array:
     """As `as_list`, but an array of signed integers stays one, in int64."""
     if type(ids) is np.ndarray and ids.ndim == 1 and ids.dtype.kind == "i":
-        return (
-            np.require(ids, np.int64, ("C", "A"))
-            if ids.dtype != np.int64 or not ids.flags.carray
-            else ids
-        )
+        ready = ids.dtype == np.int64 and ids.flags.carray
+        return ids if ready else ids.astype(np.int64, order="C")
     return as_list(ids, name)
 
 

@@ -55,15 +55,16 @@ class Recommendations:
     @lazy
     def items(self) -> Array:
         items: Array = self._item_ids.take(self._positions)
-        # NumPy's min would add a fifth to the time of a single request.
-        if (
-            len(items)
-            and (self._positions.item(-1) if len(items) == 1 else self._positions[:, -1].min()) < 0
-        ):
+        if self._is_padded():
             if items.dtype == np.uint64:  # has no -1
                 items = items.astype(object)
             items[~self.valid] = None if self._item_ids.dtype == object else -1
         return items
+
+    def _is_padded(self) -> bool:
+        if len(self) == 1:  # NumPy's min would add a fifth to the time of a single request
+            return bool(self._positions.item(-1) < 0)
+        return bool(self._positions[:, -1].min(initial=0) < 0)
 
     def _table(self, take: Callable[[Array, Array], Any]) -> dict[str, Any]:
         """The columns. Each id is converted once, then repeated by the table library's `take`."""
