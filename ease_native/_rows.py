@@ -76,10 +76,7 @@ class Rows(NamedTuple):
 
     def where(self, kept: Array) -> "Rows":
         """The entries at which `kept` is true."""
-        at = np.flatnonzero(kept)
-        indptr = np.searchsorted(at, self.indptr).astype(np.int64, copy=False)
-        values = None if self.values is None else self.values[at]
-        return Rows(indptr, self.indices[at], values, self.n_columns)
+        return Rows(*_native.kernels.keep_entries(self, kept), self.n_columns)
 
     def renumbered(self, places: Array, n_columns: int) -> "Rows":
         """Column j becomes column places[j]. Those that are used must keep their order."""

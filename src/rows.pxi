@@ -92,6 +92,26 @@ def take_rows(rows, positions):
     return new_indptr, new_indices, new_values
 
 
+def keep_entries(rows, kept):
+    """The arrays of the entries at which a boolean array is true."""
+    cdef csr m = borrow(rows)
+    cdef const uint8_t* mask = <uint8_t*>address(kept, 1)
+    cdef size u, p, count = 0, total = np.count_nonzero(kept)
+    indptr, indices = np.zeros(m.n_rows + 1, np.int64), np.empty(total, np.int32)
+    result = indptr, indices, np.empty(total) if m.values else None
+    cdef csr out = borrow(result)
+    with nogil:
+        for u in range(m.n_rows):
+            for p in range(m.indptr[u], m.indptr[u + 1]):
+                if count < total:  # the next entry overwrites one that is not kept
+                    (<int32_t*>out.indices)[count] = m.indices[p]
+                    if m.values:
+                        (<double*>out.values)[count] = m.values[p]
+                    count += mask[p] != 0
+            (<int64_t*>out.indptr)[u + 1] = count
+    return result
+
+
 def find_entries(rows, const int32_t[::1] users, const int32_t[::1] columns):
     """The position of each (user, column) among the entries, or -1."""
     cdef csr m = borrow(rows)

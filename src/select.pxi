@@ -1,16 +1,10 @@
 # Filters and top-k. Every way of scoring ends in `offer`.
 #
-# A user's shortlist takes up to 2k entries, and is then cut to the best k by quickselect. Unlike
-# a heap, that costs the same per entry for any k, and touches memory in order.
+# A user's shortlist takes up to 2k entries, and is then cut to the best k. Unlike a heap,
+# that costs the same per entry for any k, and touches memory in order.
 
 cdef enum:
-    FEW_ENTRIES = 32
     MAX_GROUPS = 4096
-
-# `place` is the item's position in the tie order: of two equal scores, the lower place wins.
-ctypedef struct entry:
-    double score
-    int64_t place
 
 ctypedef struct shortlists:
     entry* entries         # 2k per user
@@ -27,54 +21,8 @@ ctypedef struct shortlists:
     bint not_finite
 
 
-cdef inline bint worse(entry a, entry b) noexcept nogil:
-    return (a.score < b.score) | ((a.score == b.score) & (a.place > b.place))
-
-
 cdef inline bint below_bar(const shortlists* h, size u, entry new) noexcept nogil:
     return worse(new, entry(h.bars[u], h.bar_places[u]))
-
-
-cdef inline size partition(entry* entries, size count) noexcept nogil:
-    """Move the entries that beat a pivot before it, without branches. Returns its position."""
-    cdef size p = (<uint64_t>(entries[0].place + count) * 2654435761U & 0xFFFFFFFFU) * count >> 32
-    cdef size split = 0
-    cdef entry moving, pivot = entries[p]
-    entries[p] = entries[count - 1]
-    for p in range(count - 1):
-        moving = entries[p]
-        entries[p] = entries[split]
-        entries[split] = moving
-        split += worse(pivot, moving)
-    entries[count - 1] = entries[split]
-    entries[split] = pivot
-    return split
-
-
-cdef inline void sort_few(entry* entries, size count) noexcept nogil:
-    """Each entry goes after those that beat it. Counting them takes vectors, and no branches."""
-    cdef double scores[FEW_ENTRIES]
-    cdef double places[FEW_ENTRIES]
-    cdef int32_t ranks[FEW_ENTRIES]
-    cdef size p
-    for p in range(count):
-        scores[p], places[p] = entries[p].score, entries[p].place
-    count_better(scores, places, count, ranks)
-    for p in range(count):
-        entries[ranks[p]] = entry(scores[p], <int64_t>places[p])
-
-
-cdef void sort_span(entry* entries, size count, size start, size stop) noexcept nogil:
-    """Put those entries where a sort would, with the better ones before and the worse after."""
-    cdef size split
-    while count > FEW_ENTRIES and stop > 0:
-        split = partition(entries, count)
-        if start < split:
-            sort_span(entries, split, start, stop)
-        split += 1
-        entries, count, start, stop = entries + split, count - split, start - split, stop - split
-    if stop > 0:
-        sort_few(entries, count)
 
 
 cdef void cut_to_k(shortlists* h, size u) noexcept nogil:

@@ -113,6 +113,36 @@ def test_a_row_is_ranked_as_a_stable_sort_would(isa, k, n_levels, denied, dtype,
     assert (scores[: len(expected)] == row[expected]).all()
 
 
+@given(
+    st.sampled_from([17, 33, 100, 2048, 4096, 4097]),
+    st.sampled_from([1e-320, 1e-301, 1e-290, 1.0, 1e299, 1.7e308]),
+    st.sampled_from([0.0, 1.0]),
+    st.sampled_from([1, 9, 99]),
+    seeds,
+)
+def test_scores_of_any_spread_are_sorted(isa, k, size, offset, power, seed):
+    rng, order = np.random.default_rng(seed), np.arange(4097, dtype=np.int32)
+    row = offset + size * rng.uniform(-1, 1, len(order)) ** power
+    selection = _native.kernels.Selection(1, k, order, order, None, None, None)
+    selection.offer_pairs(Rows(np.array([0, len(row)]), order, row, len(row)), 1)
+    items, scores = np.empty((1, k), np.int32), np.empty((1, k))
+    selection.drain(items, scores, 1)
+    assert items[0].tolist() == np.argsort(-row, kind="stable")[:k].tolist()
+
+
+@given(st.sampled_from([1, 5, 2**32]), seeds)
+def test_the_least_keys_of_each_row_are_kept(isa, n_levels, seed):
+    rng, counts = np.random.default_rng(seed), [0, 1, 2, 32, 33, 0, 700, 5000, 0]
+    keys = [rng.integers(n_levels, size=count) for count in counts]
+    quotas = np.array([rng.integers(count + 1) for count in counts])
+    least = [np.sort(np.argsort(k, kind="stable")[:q]) for k, q in zip(keys, quotas, strict=True)]
+    columns = np.concatenate([np.arange(count, dtype=np.int32) for count in counts])
+    rows = Rows(np.cumsum([0, *counts]), columns, columns + 0.5, 5000)
+    kept = rows.where(_native.kernels.mark_least(rows.indptr, np.concatenate(keys), quotas))
+    assert np.diff(kept.indptr).tolist() == quotas.tolist()
+    assert kept.indices.tolist() == np.concatenate(least).tolist() == (kept.values - 0.5).tolist()
+
+
 @pytest.mark.parametrize("by_pairs", [False, True])
 @pytest.mark.parametrize("n_users", [1, 3, 200])
 def test_candidates_by_either_route(monkeypatch, pieces, by_pairs, n_users):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from ease_native import _interactions, _tables, _times
+from ease_native import _interactions, _native, _tables, _times
 from ease_native._errors import in_range, positive_int
 from ease_native._lazy import lazy
 from ease_native._rows import Array, Rows
@@ -64,14 +64,12 @@ def _share(name: str, value: Any) -> float:
 
 def _some_of_each(rows: Rows, share: float, rng: np.random.Generator) -> Array:
     """A mask of that share of each row's entries, rounded down: at least one, and never all."""
-    counts, users = np.diff(rows.indptr), rows.entry_rows()
+    counts = np.diff(rows.indptr)
     if counts.max(initial=0) < 2:
         raise ValueError("no user has two items, so there is nothing to hold out")
     quotas = np.minimum(np.maximum(np.floor(share * counts + 1e-9), 1), counts - 1)
-    shuffled = np.argsort(users.astype(np.int64) << 32 | rng.integers(2**32, size=len(users)))
-    chosen = np.empty(len(users), bool)
-    chosen[shuffled] = np.arange(len(users)) - rows.indptr[users] < quotas[users]
-    return chosen
+    keys = rng.integers(2**32, size=len(rows.indices))
+    return _native.kernels.mark_least(rows.indptr, keys, quotas.astype(np.int64))
 
 
 def split_items(
