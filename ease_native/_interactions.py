@@ -193,11 +193,15 @@ def from_lists(lists: Any, items: Labels, name: str) -> Rows:
         for row, own in zip(lists, ids, strict=True)
     )
     values = as_matrix([list(chain.from_iterable(per_row))], f"the values of {name}")[0]
-    users = np.repeat(np.arange(len(ids)), np.diff(indptr))
-    # A list stays binary beside a mapping: each pair is taken once.
-    kept = np.unique(users * (len(items) + 1) + positions + 1, return_index=True)[1]
-    kept = kept[positions[kept] >= 0]
-    return Log(users, positions, (len(ids), len(items)), values).where(kept).rows(name)
+    rows = Rows(indptr, positions, values.astype(np.float64), len(items.ids))
+    if not all(isinstance(row, Mapping) for row in lists):
+        # A list stays binary beside a mapping: each pair is taken once.
+        pairs = rows.entry_rows().astype(np.int64) * 2**32 + positions
+        kept = np.zeros(len(pairs), bool)
+        kept[np.unique(pairs, return_index=True)[1]] = True
+        rows = rows.where(kept)
+    rows = rows.tidied()
+    return with_values(rows._replace(values=None), rows.numbers(), name)
 
 
 def read(data: Any, columns: Columns, name: str) -> Source:

@@ -61,6 +61,7 @@ CASES = [
     *(Case("recommend", batch, form=form) for batch in (1, ALL) for form in ("damped", "pruned")),
     *(Case("recommend", batch, source="matrix") for batch in (1, ALL)),
     *(Case("recommend", batch, ids="text", source="lists") for batch in (1, 1000)),
+    *(Case("recommend", batch, values="ratings", source="dicts") for batch in (1, 1000)),
     *(Case("recommend", ids=ids, output=table) for table in TABLES for ids in ("int", "text")),
     *(Case("recommend", ids="text", source=table, output=table) for table in TABLES),
     Case("recommend", 1, ids="text", source="pandas", output="pandas"),
@@ -110,6 +111,10 @@ class Inputs:
             "user": self.ids("user", kind)[users[order]],
             "item": self.ids("item", kind)[items[order]],
         }
+
+    @staticmethod
+    def dicts(rows: sparse.csr_matrix) -> list[dict[int, float]]:
+        return [dict(zip(row.indices.tolist(), row.data.tolist(), strict=True)) for row in rows]
 
     def only(self, users: np.ndarray) -> sparse.csr_matrix:
         """X with the other users' rows emptied."""

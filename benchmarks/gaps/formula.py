@@ -168,12 +168,13 @@ class Formula:
         def call(users: np.ndarray, histories: Any, given: Any) -> Any:
             if histories is None:
                 histories = X[users]
-            elif case.source == "lists":
+            elif case.source in ("lists", "dicts"):
                 indptr = np.cumsum([0, *map(len, histories)])
                 items = [positions[item] for history in histories for item in history]
-                histories = sparse.csr_matrix(
-                    (np.ones(len(items), "f4"), items, indptr), (len(users), X.shape[1])
-                )
+                values = np.ones(len(items), "f4")
+                if case.source == "dicts":
+                    values[:] = [value for history in histories for value in history.values()]
+                histories = sparse.csr_matrix((values, items, indptr), (len(users), X.shape[1]))
             elif case.ids:
                 histories = encode(histories, item_ids)[0]
             items, scores = rank(histories, B, k, case.filter, given)
@@ -188,6 +189,8 @@ class Formula:
             )
 
         def histories_of(users: np.ndarray) -> Any:
+            if case.source == "dicts":
+                return self.inputs.dicts(X[users])
             if case.source == "lists":
                 return [item_ids[X[user].indices].tolist() for user in users]
             if case.source and case.ids:

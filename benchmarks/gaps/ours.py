@@ -164,6 +164,8 @@ class Ours:
                 given["histories"] = X[users]
             elif case.source == "lists":
                 given["histories"] = [item_ids[X[user].indices].tolist() for user in users]
+            elif case.source == "dicts":
+                given["histories"] = self.inputs.dicts(X[users])
             elif case.source:
                 rows, items = X[users].nonzero()
                 given["histories"] = table(

@@ -23,7 +23,11 @@ class Peer:
 
     def calls(self, case: Case) -> Calls | None:
         """None if the library lacks the feature."""
-        lacks = case.form or case.source in ("times", "features") or not hasattr(self, case.call)
+        lacks = (
+            case.form
+            or case.source in ("times", "features", "dicts")
+            or not hasattr(self, case.call)
+        )
         return None if lacks else getattr(self, case.call)(case)
 
     def model(self, case: Case) -> Any:
