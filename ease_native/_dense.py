@@ -63,9 +63,9 @@ class DenseWeights(Weights):
         yield ColumnBlock(items, self.matrix, items if self.symmetric else None, self.scale)
 
     def prefers_columns(self, histories: Rows, items: Array) -> bool:
-        # Packing a column costs as much as streaming it eight times, and then pays fourfold.
+        # Packing a column costs as much as streaming it three times, and then pays fourfold.
         n_entries = len(histories.indices) + histories.n_rows
-        return (n_entries / 4 + 8 * self.n_items) * len(items) < n_entries * self.n_items
+        return (n_entries / 4 + 3 * self.n_items) * len(items) < n_entries * self.n_items
 
     def prefers_pairs(self, histories: Rows, pairs: Rows) -> bool:
         # In weights that are streamed: one that is gathered costs 24, and each pair 128 more.

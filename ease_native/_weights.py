@@ -21,6 +21,8 @@ STEP = 2**34
 BLOCK = 2**22
 # Columns, the most popular, that every user scores before any panel may be skipped.
 HEAD = 1024
+# Entries of histories per item below which the bounds, a pass over B, cost more than they save.
+MIN_ENTRIES = 24
 
 
 class ColumnBlock(NamedTuple):
@@ -155,7 +157,8 @@ class Weights(ABC):
         work = len(histories.indices) + 8 * (histories.n_rows + self.n_items)
         step = 64 * (1 + STEP * n_threads // (64 * work))
         positive = histories.values is None or histories.values.min(initial=0) >= 0
-        bounded, n_done = positive and not isinstance(target, np.ndarray), 0
+        many = len(histories.indices) >= MIN_ENTRIES * self.n_items
+        bounded, n_done = positive and many and not isinstance(target, np.ndarray), 0
         for block in self.column_blocks(items, n_threads):
             scale = block.scale if boost is None else (block.scale * boost).astype(self.dtype)
             head = min(max(HEAD - n_done, 0), len(block.items))

@@ -22,6 +22,7 @@ cdef extern from "simd.h" nogil:
         PANEL_BYTES
         VECTOR_BYTES
     void prefetch(const void*)
+    void prefetch_row(const void*)
     int lowest_bit(uint64_t)
     uint64_t above_f(const float*, float)
     uint64_t above_d(const double*, double)

@@ -31,6 +31,7 @@ cdef inline void pack(columns b, size top, real* panel) noexcept nogil:
     cdef const real* scale = <const real*>b.scale
     cdef const real* sources[MAX_WIDTH]
     cdef real factors[MAX_WIDTH]
+    cdef bint consecutive = True
     if b.count < width:
         memset(panel + top * width, 0, (bottom - top) * PANEL_BYTES)
     if b.sources:
@@ -38,9 +39,15 @@ cdef inline void pack(columns b, size top, real* panel) noexcept nogil:
             sources[c], factors[c] = matrix + b.sources[c] * n + top, scale[b.items[c]]
         turn(&sources[0], &factors[0], b.count, bottom - top, panel + top * width, width)
     else:
+        for c in range(b.count):
+            factors[c] = scale[b.items[c]]
+            consecutive &= b.items[c] == b.items[0] + c
         for i in range(top, bottom):
+            prefetch_row(matrix + min(i + 8, n - 1) * n + b.items[0])
             for c in range(b.count):
-                panel[i * width + c] = matrix[i * n + b.items[c]] * scale[b.items[c]]
+                panel[i * width + c] = factors[c] * matrix[
+                    i * n + (b.items[0] + c if consecutive else b.items[c])
+                ]
 
 
 cdef inline void pack_maxima(columns b, size top, real* panel) noexcept nogil:

@@ -49,8 +49,10 @@ def select_sparse(
         for p in range(accumulate(&x, &b, u, &sums[t, 0], &marks[t, 0], &touched[t, 0])):
             j = touched[t, p]
             offer(h, user, j, sums[t, j] if boost is None else sums[t, j] * boost[j], True)
+        cut_to_k(h, user)
+        j = h.counts[user] + h.k  # after k zeros, no other can enter
         for p in range(h.n_allowed):
-            if below_bar(h, user, entry(0, p)):
+            if h.counts[user] == j or below_bar(h, user, entry(0, p)):
                 break
             if marks[t, h.order[p]] != u + 1:
                 offer(h, user, h.order[p], 0, True)

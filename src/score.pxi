@@ -22,12 +22,15 @@ cdef void stream(
     const csr* x, const real* matrix, const real* scale, size n, real* out, int n_threads
 ) noexcept nogil:
     cdef size n_strips = n_threads * (1 + n // ((STRIP - 16) * n_threads))
-    cdef size strip = (n // n_strips + 16) // 16 * 16, task, left
-    # Strip by strip, so that the rows which users share are still in the cache.
+    cdef size strip = (n // n_strips + 16) // 16 * 16, task, left, u
+    # Strip by strip, so that the rows which users share are still in the cache; but row by row
+    # where each has one item, and so reads a row of its own.
+    cdef size run = x.n_rows if x.indptr[x.n_rows] > x.n_rows else 1
     for task in prange(n_strips * x.n_rows, schedule="guided", num_threads=n_threads):
-        left = task // x.n_rows * strip
+        left = task // run % n_strips * strip
+        u = task // (run * n_strips) + task % run
         if left < n:
-            stream_strip(x, task % x.n_rows, matrix, scale, n, left, min(strip, n - left), out)
+            stream_strip(x, u, matrix, scale, n, left, min(strip, n - left), out)
 
 
 cdef void stream_strip(
@@ -36,10 +39,18 @@ cdef void stream_strip(
 ) noexcept nogil:
     cdef real buffer[STRIP + 16]
     cdef real* sums = <real*>aligned(buffer)
-    cdef size j
-    sum_rows(matrix + left, scale + left, n, width, x, u, sums)
-    for j in range(width):
-        out[u * n + left + j] = sums[j] + 0  # no negative zeros
+    cdef size j, p = x.indptr[u]
+    cdef real value
+    matrix, scale, out = matrix + left, scale + left, out + u * n + left
+    # Adding 0 leaves no negative zeros.
+    if x.indptr[u + 1] == p + 1:
+        value, matrix = <real>value_at(x, p), matrix + x.indices[p] * n
+        for j in range(width):
+            out[j] = value * (matrix[j] * scale[j]) + 0
+    else:
+        sum_rows(matrix, scale, n, width, x, u, sums)
+        for j in range(width):
+            out[j] = sums[j] + 0
 
 
 def score_pairs(

@@ -56,6 +56,7 @@ def pieces(request, monkeypatch):
         monkeypatch.setattr(_weights, "STEP", 2**20)
         monkeypatch.setattr(_threads, "SERIAL", 0)
         monkeypatch.setattr(_weights, "HEAD", 3)
+        monkeypatch.setattr(_weights, "MIN_ENTRIES", 0)
         monkeypatch.setattr(_weights, "BLOCK", 500)
         monkeypatch.setattr(_reduction, "STEP", 9)
         monkeypatch.setattr(_ranking, "BLOCK", 100)

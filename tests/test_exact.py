@@ -79,6 +79,7 @@ def test_skipping_panels_loses_no_item(isa, monkeypatch, kind):
     X = interactions(3000, 4300, kind=kind, density=0.004)
     model = EASE().fit(interactions(3000, 4300, density=0.004))
     monkeypatch.setattr(_weights, "HEAD", 64)
+    monkeypatch.setattr(_weights, "MIN_ENTRIES", 0)
     boost = np.random.default_rng(0).lognormal(size=4300)
     H = sp.vstack([X] * 2)
     assert model._fitted.weights.prefers_columns(_interactions.from_matrix(H, "H"), range(4300))
