@@ -64,17 +64,17 @@ def cupy(X: sparse.csr_matrix) -> Fit:
 # Each one's module and distribution.
 FITS = {
     ours: ("ease_native", "ease-native"),
-    ours_on_cpu: ("ease_native", "ease-native"),
-    lenskit: ("lenskit", "lenskit"),
-    fastease: ("fastEASE", "fastease"),
     cupy: ("cupy", "cupy-cuda13x"),
+    lenskit: ("lenskit", "lenskit"),
+    ours_on_cpu: ("ease_native", "ease-native"),
+    fastease: ("fastEASE", "fastease"),
 }
 
 
-def measure(prepare: Callable[[Any], Fit], name: str) -> tuple[list[float], np.ndarray]:
-    """The first fit, which starts CUDA, and up to three more within 10 s."""
-    (fit, first_row), seconds = prepare(datasets.load(name)), []
-    while len(seconds) < 2 or (len(seconds) < 4 and sum(seconds) < 10):
+def measure(prepare: Callable[[Any], Fit], X: sparse.csr_matrix) -> tuple[list[float], np.ndarray]:
+    """The first fit, which starts CUDA, and one more, or up to three within 5 s."""
+    (fit, first_row), seconds = prepare(X), []
+    while len(seconds) < 2 or (len(seconds) < 4 and sum(seconds) < 5):
         model = None
         elapsed, model = machine.timed(fit)
         seconds.append(elapsed)
@@ -91,10 +91,10 @@ def main() -> None:
     print(cp.cuda.runtime.getDeviceProperties(0)["name"].decode(), "and", machine.summary())
     print(f"| Data | Fit | First | Later | Over ours | Difference |\n|---|---{'|--:' * 4}|")
     for name in args.data:
-        first = None
+        X, first = datasets.load(name), None
         for prepare, (module, distribution) in FITS.items():
             if find_spec(module) and prepare.__name__ in (args.fits or [prepare.__name__]):
-                seconds, row = machine.alone(measure, prepare, name)
+                seconds, row = machine.alone(measure, prepare, X)
                 best, expected = first = first or (min(seconds[1:]), row)
                 cells = [
                     name,

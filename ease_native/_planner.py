@@ -89,13 +89,15 @@ def plan(
             yield from _costs.reduced_route(rows, sizes, dtype, settings)[: 1 + factored]
 
     best, spent = dense, 0.0
-    for first in _first_nodes(rows, counts):
+    for number, first in enumerate(_first_nodes(rows, counts)):
         search = _start_search(rows, transposed, first)
         best = _extend(search, plans_along, [dense, best], 3 * len(rows.indices), free)
         if best.route == "reduced" and best.order is None:
             best = replace(best, order=order_of(search, n_nodes - best.core_size))
         spent += start + SEARCH_NS * search.work / 1e9
         if free.holds(best) and spent + start > 2 * SEARCH_SHARE * best.seconds:
+            break
+        if number and best.peak_bytes > 10 * free.host:  # the least likely order cannot mend that
             break
     return best
 
@@ -118,9 +120,8 @@ def _extend(
             cheap = SEARCH_NS * search.work / 1e9 < SEARCH_SHARE * best.seconds
             gain = _total_seconds(before) - _total_seconds(best)
             going &= cheap or gain > 4 * SEARCH_NS * (search.work - work) / 1e9
-        if (len(search.nodes) - search.n_steps) ** 2 > min(
-            free
-        ):  # twice the largest core that fits
+        core = len(search.nodes) - search.n_steps
+        if core**2 > min(free):  # twice the largest core that fits
             going &= search.degree < 128  # beyond which the core no longer halves
         going &= 64 * search.indptr[search.n_steps] < free.host
     return best
