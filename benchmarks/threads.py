@@ -82,7 +82,6 @@ def main() -> None:
     cores = machine.n_cores()
     powers = sorted({*(2**p for p in range(cores.bit_length())), cores})
     parser.add_argument("--threads", nargs="+", type=int, default=powers)
-    parser.add_argument("--one-fit", action="store_true", help="time only the ranking")
     args = parser.parse_args()
     rates = [sgemm_rate(n) for n in args.threads]
     print(machine.summary())
@@ -93,14 +92,9 @@ def main() -> None:
     )
     for name in args.data:
         X, model = datasets.load(name), EASE()
-        steps = {"fit": partial(model.fit, X), "top 10 for all": model.recommend}
-        if args.one_fit:
-            steps.pop("fit")()
-        for step, call in steps.items():
-            runs = []
-            for n in args.threads:
-                model.set_params(n_threads=n)
-                runs.append(measure(call))
+        fits = [measure(partial(model.set_params(n_threads=n).fit, X)) for n in args.threads]
+        rankings = [measure(model.set_params(n_threads=n).recommend) for n in args.threads]
+        for step, runs in (("fit", fits), ("top 10 for all", rankings)):
             cells = [f"{duration(seconds)} ({runs[0][0] / seconds:.1f}x)" for seconds, _ in runs]
             cells += [f"{serial / seconds:.2%}" for seconds, serial in (runs[0], runs[-1])]
             print(f"| {name}, {step} | {' | '.join(cells)} |", flush=True)

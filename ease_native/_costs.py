@@ -17,10 +17,8 @@ from ease_native._gram import Gram, SparseGram
 from ease_native._progress import unreported
 from ease_native._reduction import Order
 from ease_native._rows import Array, Rows
-from ease_native._variants import Settings
 
 FLOP_NS = 1 / 235  # of BLAS
-GPU_FLOP_NS = 1 / 20_000  # of a whole data-centre GPU
 PAIR_NS = 0.7  # per pair of entries in a column of L, to add it to the core
 DIAGONAL_NS = 1.2  # the same, for diag(P)
 SPARSE_NS = 40.0  # per entry of X and of L, to sort and move it on one thread
@@ -101,10 +99,8 @@ def sizes_along(search: Any, strength: Array, first: int) -> Iterator[Sizes]:
     return (Sizes(*map(float, row)) for row in zip(*sums, strict=True))
 
 
-def _inverse_ns(n: int, settings: Settings) -> float:
-    # Every core waits for the GPU.
-    flop_ns = FLOP_NS if settings.device == "cpu" else GPU_FLOP_NS * settings.n_threads
-    return (flop_ns * n + SQUARE_NS) * float(n) ** 2
+def _inverse_ns(n: int) -> float:
+    return (FLOP_NS * n + SQUARE_NS) * float(n) ** 2
 
 
 def _dense_ranking_ns(rows: Rows) -> float:
@@ -121,9 +117,9 @@ def _held_bytes(rows: Rows) -> int:
     )
 
 
-def dense_route(gram: Gram, dtype: np.dtype[Any], settings: Settings) -> Plan:
-    n, wide, n_threads = gram.n_items, dtype.itemsize / 4, settings.n_threads
-    seconds = (FLOP_NS * gram.flops + wide * _inverse_ns(n, settings)) / n_threads / 1e9
+def dense_route(gram: Gram, dtype: np.dtype[Any], n_threads: int) -> Plan:
+    n, wide = gram.n_items, dtype.itemsize / 4
+    seconds = (FLOP_NS * gram.flops + wide * _inverse_ns(n)) / n_threads / 1e9
     ranking, size, besides = 0.0, dtype.itemsize * n**2, gram.scratch_bytes
     if isinstance(gram, SparseGram):
         seconds += SPARSE_NS / 4 * len(gram.rows.indices) / 1e9
@@ -136,12 +132,12 @@ def dense_route(gram: Gram, dtype: np.dtype[Any], settings: Settings) -> Plan:
 
 
 def reduced_route(
-    rows: Rows, sizes: Sizes, dtype: np.dtype[Any], settings: Settings
+    rows: Rows, sizes: Sizes, dtype: np.dtype[Any], n_threads: int
 ) -> tuple[Plan, Plan]:
     """The plans that end in dense and in factored weights."""
     n_items, n_users, n_entries = rows.n_columns, rows.n_rows, len(rows.indices)
     core, wide = n_items + n_users - int(sizes.n_steps), dtype.itemsize / 4
-    n_nodes, n_threads = int(sizes.kept_nodes) + core, settings.n_threads
+    n_nodes = int(sizes.kept_nodes) + core
     threads = _factors.sweep_threads(n_nodes, n_items, n_threads)
 
     def seconds(parallel_ns: float, sweeps_ns: float = 0) -> float:
@@ -152,7 +148,7 @@ def reduced_route(
             count, sizes.kept_entries, n_nodes, (reach + min(count, core)) * core
         )
 
-    fit = seconds(PAIR_NS * sizes.pairs + wide * _inverse_ns(core, settings))
+    fit = seconds(PAIR_NS * sizes.pairs + wide * _inverse_ns(core))
     fit += SPARSE_NS * (n_entries + sizes.entries + 2 * n_users + 32 * n_items) / 1e9
     by_items = solves(n_items, sizes.item_reach)
     by_users = solves(n_users, sizes.user_reach) + SCAN_NS * n_users * n_items
@@ -204,10 +200,10 @@ def reduced_route(
     return dense, factored
 
 
-def on_this_machine(plan: Plan, settings: Settings) -> Plan:
+def on_this_machine(plan: Plan, n_threads: int) -> Plan:
     """The plan with its inverse timed at the rate of this machine's BLAS, which varies the most."""
     n = 768
-    if plan.core_size < 2 * n or settings.device != "cpu":
+    if plan.core_size < 2 * n:
         return replace(plan, order=None)
     block, out, best = np.ones((n, n), np.float32), np.zeros((n, n), np.float32), math.inf
     # One thread's best time hardly depends on the load.
@@ -217,6 +213,6 @@ def on_this_machine(plan: Plan, settings: Settings) -> Plan:
             _lapack.add_gram(block, 1, out, job)
             best = min(best, time.perf_counter() - start)
     # A large inverse runs a little faster than a product this small.
-    change = (0.85 * best / n**3 - FLOP_NS / 1e9) / settings.n_threads
+    change = (0.85 * best / n**3 - FLOP_NS / 1e9) / n_threads
     flops = float(plan.core_size) ** 3 * plan.dtype.itemsize / 4
     return replace(plan, order=None, seconds=plan.seconds + change * flops)

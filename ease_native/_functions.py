@@ -99,7 +99,7 @@ def plan(
     settings = EASE(regularization, **parameters)._settings()
     data = _dataset.read(X, Columns(user, item, value, time), item_features)
     problem = Problem.of_data(data.decayed(settings.half_life), settings)
-    return _costs.on_this_machine(_solver.plan(problem), settings)
+    return _costs.on_this_machine(_solver.plan(problem), settings.n_threads)
 
 
 def top_k(

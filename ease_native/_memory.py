@@ -3,7 +3,6 @@
 import ctypes
 import os
 import sys
-from collections.abc import Callable
 from pathlib import Path
 
 from ease_native import _cgroups
@@ -24,10 +23,8 @@ def available() -> float:
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")  # macOS frees on demand
 
 
-def require(
-    n_bytes: float, task: str, remedy: str, room: Callable[[], float] | None = None
-) -> None:
-    if n_bytes > UNCHECKED_BYTES and n_bytes > (free := (room or available)()):
+def require(n_bytes: float, task: str, remedy: str) -> None:
+    if n_bytes > UNCHECKED_BYTES and n_bytes > (free := available()):
         raise MemoryError(
             f"{task} needs {_size(n_bytes)}, but only {_size(free)} are available. "
             f"{remedy}, or use a machine or container with more memory."

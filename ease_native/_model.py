@@ -68,9 +68,6 @@ class EASE(Estimator):
     solver : {"auto", "dense"}
         "auto" inverts only a dense core where that is faster, and keeps large weights factored.
         "dense" always inverts all items and keeps dense weights. Both are exact.
-    device : {"cpu", "cuda"}
-        "cuda" inverts on the current NVIDIA GPU, through CuPy. The rest of a fit, and all ranking,
-        stay on the CPU. A saved model does not record it.
     n_threads : int, optional
         The most threads to use. By default, or with -1, the cores that this process may use.
 
@@ -82,7 +79,6 @@ class EASE(Estimator):
     """
 
     _fitted: State | None = None
-    device: Literal["cpu", "cuda"] = "cpu"  # also of a pickle that names none
 
     def __init__(
         self,
@@ -97,7 +93,6 @@ class EASE(Estimator):
         feature_weight: float = 1.0,
         half_life: float | timedelta | None = None,
         solver: Literal["auto", "dense"] = "auto",
-        device: Literal["cpu", "cuda"] = "cpu",
         n_threads: int | None = None,
     ) -> None:
         self.regularization = regularization
@@ -110,7 +105,6 @@ class EASE(Estimator):
         self.feature_weight = feature_weight
         self.half_life = half_life
         self.solver = solver
-        self.device = device
         self.n_threads = n_threads
 
     def fit(
@@ -492,9 +486,7 @@ class EASE(Estimator):
         """
         state = self._state()
         # Other parameters that were set since the fit say nothing about these weights.
-        parameters = {**state.parameters, "n_threads": self.n_threads}
-        parameters.pop("device", None)  # the machine that loads the file may have no GPU
-        state = replace(state, parameters=parameters)
+        state = replace(state, parameters={**state.parameters, "n_threads": self.n_threads})
         if not include_users:
             state = state.without_users(_threads.resolve(self.n_threads))
         _archive.write(path, state.to_arrays())

@@ -3,15 +3,14 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ease_native import _costs, _cuda, _factors, _memory, _native, _precision
+from ease_native import _costs, _factors, _memory, _native, _precision
 from ease_native._costs import Plan
 from ease_native._reduction import Order
 from ease_native._rows import Array, Rows
-from ease_native._variants import Settings
 
 # Dense weights serve fastest, so up to this size they are kept whenever they fit...
 DENSE_BYTES = 2.05e9
@@ -24,16 +23,6 @@ SEARCH_SHARE = 0.01
 SEARCH_STEP = 2e7  # entries read between two looks at the plans
 SEARCH_NS = 1.0  # per entry read
 START_NS = 15.0  # per entry of X and node, before the first look
-
-
-class _Free(NamedTuple):
-    """Bytes. A GPU holds only the core."""
-
-    host: float
-    gpu: float
-
-    def holds(self, plan: Plan) -> bool:
-        return plan.peak_bytes <= self.host and _cuda.needed(plan.core_size, plan.dtype) <= self.gpu
 
 
 def _first_nodes(rows: Rows, counts: Array) -> list[range]:
@@ -61,24 +50,19 @@ def order_of(search: Any, n_steps: int) -> Order:
     return Order(np.array(search.nodes[:n_steps]), patterns, np.array(search.heights[:n_steps]))
 
 
-def plan(
-    rows: Rows, strength: Array, dense: Plan, settings: Settings, factored: bool = True
-) -> Plan:
+def plan(rows: Rows, strength: Array, dense: Plan, n_threads: int, factored: bool = True) -> Plan:
     """The best plan that fits in memory, or else the smallest.
 
     `dense` is the usual route's, and `strength` is as for `_precision.reduced_type`.
     """
     n_nodes = rows.n_columns + rows.n_rows
-    free = _Free(
-        _memory.available() if dense.peak_bytes > _memory.UNCHECKED_BYTES else math.inf,
-        _cuda.available() if settings.device == "cuda" else math.inf,
-    )
+    free = _memory.available() if dense.peak_bytes > _memory.UNCHECKED_BYTES else math.inf
     start = START_NS * (len(rows.indices) + n_nodes) / 1e9 + 0.002
-    if start > 3 * SEARCH_SHARE * dense.seconds and free.holds(dense):
+    if start > 3 * SEARCH_SHARE * dense.seconds and dense.peak_bytes <= free:
         return dense
-    if n_nodes >= 2**31 or 16 * len(rows.indices) + 128 * n_nodes > free.host:
+    if n_nodes >= 2**31 or 16 * len(rows.indices) + 128 * n_nodes > free:
         return dense
-    transposed = rows._replace(values=None).transpose(settings.n_threads)
+    transposed = rows._replace(values=None).transpose(n_threads)
     counts = np.diff(transposed.indptr)
     mild, strongest = _precision.is_mild(rows), strength.max()
 
@@ -86,7 +70,7 @@ def plan(
         for sizes in _costs.sizes_along(search, strength, n_steps):
             needed = _precision.reduced_type(mild, strongest, sizes.strongest)
             dtype = np.promote_types(dense.dtype, needed)
-            yield from _costs.reduced_route(rows, sizes, dtype, settings)[: 1 + factored]
+            yield from _costs.reduced_route(rows, sizes, dtype, n_threads)[: 1 + factored]
 
     best, spent = dense, 0.0
     for number, first in enumerate(_first_nodes(rows, counts)):
@@ -95,9 +79,9 @@ def plan(
         if best.route == "reduced" and best.order is None:
             best = replace(best, order=order_of(search, n_nodes - best.core_size))
         spent += start + SEARCH_NS * search.work / 1e9
-        if free.holds(best) and spent + start > 2 * SEARCH_SHARE * best.seconds:
+        if best.peak_bytes <= free and spent + start > 2 * SEARCH_SHARE * best.seconds:
             break
-        if number and best.peak_bytes > 10 * free.host:  # the least likely order cannot mend that
+        if number and best.peak_bytes > 10 * free:  # the least likely order cannot mend that
             break
     return best
 
@@ -107,7 +91,7 @@ def _extend(
     plans_along: Callable[[Any, int], Iterator[Plan]],
     plans: list[Plan],
     step: float,
-    free: _Free,
+    free: float,
 ) -> Plan:
     """Run the search for as long as it is worth it. The best of its plans and the given ones."""
     best, going = _choose(plans, free), True
@@ -116,14 +100,13 @@ def _extend(
         going = search.run(min(max(SEARCH_STEP, work / 2, step), 100 * SEARCH_STEP))
         plans.extend(plans_along(search, n_steps))
         best = _choose(plans, free)
-        if free.holds(best):
+        if best.peak_bytes <= free:
             cheap = SEARCH_NS * search.work / 1e9 < SEARCH_SHARE * best.seconds
             gain = _total_seconds(before) - _total_seconds(best)
             going &= cheap or gain > 4 * SEARCH_NS * (search.work - work) / 1e9
-        core = len(search.nodes) - search.n_steps
-        if core**2 > min(free):  # twice the largest core that fits
+        if (len(search.nodes) - search.n_steps) ** 2 > free:  # twice the largest core that fits
             going &= search.degree < 128  # beyond which the core no longer halves
-        going &= 64 * search.indptr[search.n_steps] < free.host
+        going &= 64 * search.indptr[search.n_steps] < free
     return best
 
 
@@ -137,8 +120,8 @@ def _price(plan: Plan) -> float:
     return margin * _total_seconds(plan) * (plan.peak_bytes + 2e8)
 
 
-def _choose(plans: list[Plan], free: _Free) -> Plan:
-    fitting = [plan for plan in plans if free.holds(plan)]
+def _choose(plans: list[Plan], free: float) -> Plan:
+    fitting = [plan for plan in plans if plan.peak_bytes <= free]
     dense, factored = (
         min((plan for plan in fitting if plan.form == form), key=_price, default=None)
         for form in ("dense", "factored")

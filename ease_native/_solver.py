@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ease_native import _costs, _cuda, _lapack, _memory, _planner, _precision, _square
+from ease_native import _costs, _lapack, _memory, _planner, _precision, _square
 from ease_native._costs import Plan
 from ease_native._dense import DenseWeights
 from ease_native._errors import PrecisionError
@@ -16,7 +16,7 @@ from ease_native._gram import SparseGram
 from ease_native._progress import Progress
 from ease_native._reduction import Core, Reduction
 from ease_native._rows import Array
-from ease_native._variants import Problem, Settings
+from ease_native._variants import Problem
 
 logger = logging.getLogger("ease_native")
 
@@ -27,13 +27,13 @@ def plan(problem: Problem, factored: bool = True, dtype: np.dtype[Any] | None = 
     gram, settings = problem.gram, problem.settings
     if dtype is None:
         dtype = _precision.first_type(problem)
-    dense = _costs.dense_route(gram, dtype, settings)
+    dense = _costs.dense_route(gram, dtype, settings.n_threads)
     if settings.solver == "dense" or not isinstance(gram, SparseGram):
         return dense
     with np.errstate(over="ignore"):
         strength = gram.diagonal / problem.ridge
     factored = factored and not settings.nonnegative
-    return _planner.plan(gram.rows, strength, dense, settings, factored)
+    return _planner.plan(gram.rows, strength, dense, settings.n_threads, factored)
 
 
 def fit(problem: Problem, factored: bool = True) -> DenseWeights | FactoredWeights:
@@ -59,7 +59,7 @@ def _attempts(problem: Problem, factored: bool) -> Iterator[Plan]:
     if attempt.dtype != FLOAT64:
         yield (attempt := plan(problem, factored, FLOAT64))
     if attempt.route != "dense":
-        yield _costs.dense_route(problem.gram, FLOAT64, problem.settings)
+        yield _costs.dense_route(problem.gram, FLOAT64, problem.settings.n_threads)
 
 
 def _require_memory(problem: Problem, attempt: Plan, is_first: bool) -> None:
@@ -72,22 +72,17 @@ def _require_memory(problem: Problem, attempt: Plan, is_first: bool) -> None:
         task += ", as a cheaper fit was not precise enough,"
         remedy = "Shrink large values with log1p, raise regularization"
     _memory.require(attempt.peak_bytes, task, remedy)
-    if problem.settings.device == "cuda":
-        on_gpu = _cuda.needed(attempt.core_size, attempt.dtype)
-        _memory.require(
-            on_gpu, f"On the GPU: {task}", f"{remedy}, pass device='cpu'", _cuda.available
-        )
 
 
 def _run(problem: Problem, plan: Plan) -> DenseWeights | FactoredWeights:
     gram, n_threads = problem.gram, problem.settings.n_threads
     if plan.order is None:
         # Eliminating every user leaves G + diag(d), and its inverse is P itself.
-        precision = _invert(Core(gram, problem.ridge), plan.dtype, problem.settings)
+        precision = _invert(Core(gram, problem.ridge), plan.dtype, n_threads)
     else:
         assert isinstance(gram, SparseGram)
         reduction = Reduction(gram, problem.ridge, plan.order, n_threads)
-        factors = reduction.factors(_invert(reduction.take_core(), plan.dtype, problem.settings))
+        factors = reduction.factors(_invert(reduction.take_core(), plan.dtype, n_threads))
         if plan.form == "factored":
             diagonal = reduction.precision_diagonal(factors.core, n_threads)
             times = partial(factors.times, n_threads=n_threads)
@@ -109,18 +104,15 @@ def checked(problem: Problem, precision: Array) -> DenseWeights:
     return weights
 
 
-def _invert(core: Core, dtype: Any, settings: Settings) -> Array:
-    n, n_threads = core.gram.n_items, settings.n_threads
+def _invert(core: Core, dtype: Any, n_threads: int) -> Array:
+    n = core.gram.n_items
     matrix = np.empty((n, n), dtype)
     with Progress(f"Inverting {n:,} rows", core.gram.flops + n**3) as progress:
         core.gram.fill(matrix, n_threads, progress.advance)
         matrix.flat[:: n + 1] += core.diagonal
         if core.edges is not None:
             matrix[core.edges.indices, core.edges.entry_rows()] += core.edges.values
-        if settings.device == "cuda":
-            _cuda.invert(matrix, core.n_users, progress.advance)
-        else:
-            with _square.blas_job(progress.advance, n_threads) as job:
-                _lapack.invert(matrix, core.n_users, job)
+        with _square.blas_job(progress.advance, n_threads) as job:
+            _lapack.invert(matrix, core.n_users, job)
         _square.mirror(matrix, n_threads)
     return matrix

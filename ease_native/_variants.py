@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ease_native import _cuda, _threads, _times
+from ease_native import _threads, _times
 from ease_native._dataset import Dataset
 from ease_native._errors import in_range, positive_float
 from ease_native._gram import Gram, SparseGram
@@ -29,7 +29,6 @@ class Settings(NamedTuple):
     feature_weight: float
     half_life: Any  # its unit depends on the data
     solver: str
-    device: str
     n_threads: int
 
     @classmethod
@@ -51,13 +50,8 @@ class Settings(NamedTuple):
             _times.duration(given["half_life"], True, "half_life")
         if not isinstance(given["nonnegative"], bool | np.bool_):
             raise ValueError(f"nonnegative must be True or False, not {given['nonnegative']!r}")
-        for name, choices in (("solver", ("auto", "dense")), ("device", ("cpu", "cuda"))):
-            if given[name] not in choices:
-                raise ValueError(
-                    f"{name} must be {choices[0]!r} or {choices[1]!r}, not {given[name]!r}"
-                )
-        if given["device"] == "cuda":
-            _cuda.available()  # raises without CuPy or a GPU, before any long work
+        if given["solver"] not in ("auto", "dense"):
+            raise ValueError(f"solver must be 'auto' or 'dense', not {given['solver']!r}")
         return cls(**values)
 
 

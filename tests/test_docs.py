@@ -17,7 +17,7 @@ PAGES = [
     page
     for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"))
     if ">>>" in page.read_text("utf-8")
-    and page.stem not in ("frameworks", "dask", "gpu")  # which need more
+    and page.stem not in ("frameworks", "dask")  # which need more
 ]
 
 

@@ -70,7 +70,6 @@ class Parameters(Group):
     ] = None
     feature_weight: Annotated[float | None, parameter(help="Of each tag, in users.")] = None
     half_life: Annotated[float | None, parameter(help="In days, or the times' own unit.")] = None
-    device: Annotated[str | None, parameter(help="cpu, or cuda to invert on a GPU.")] = None
     n_threads: Annotated[int | None, parameter("--threads", help="By default, all.")] = None
 
 
