@@ -32,6 +32,14 @@ def with_threads(model: EASE, n_threads: int) -> EASE:
     return copy.copy(model).set_params(n_threads=n_threads or None)
 
 
+def scores_of(model: EASE, matrix: Any, user: int) -> Array:
+    """`predict` of a row of a canonical CSR matrix. SciPy's indexing would double the time."""
+    row = slice(matrix.indptr[user], matrix.indptr[user + 1])
+    items, values = matrix.indices[row].tolist(), matrix.data[row].tolist()
+    binary = values.count(1) == len(values)
+    return model.predict([items if binary else dict(zip(items, values, strict=True))])
+
+
 def one_per_row(items: Array, n_items: int) -> Any:
     """A matrix whose row r holds only items[r]."""
     rows = np.arange(len(items) + 1)

@@ -8,7 +8,7 @@ from cornac import models
 from cornac.data import Dataset
 
 import ease_native
-from ease_native.adapters._shared import Array, dense_weights
+from ease_native.adapters._shared import Array, dense_weights, scores_of
 
 
 class EASE(models.EASE):
@@ -57,10 +57,7 @@ class EASE(models.EASE):
         if self.native is None or not known:
             return super().score(user_idx, item_idx)
         if item_idx is None:
-            # SciPy's indexing would take longer than the scores of a small catalogue.
-            row = slice(*self.U.indptr[user_idx : user_idx + 2])
-            history = zip(self.U.indices[row].tolist(), self.U.data[row].tolist(), strict=True)
-            return self.native.predict([dict(history)]).astype(np.float64)
+            return scores_of(self.native, self.U, user_idx).astype(np.float64)
         rated = {}
         if self.test_set is not None:
             if user_idx not in self._rated:

@@ -9,7 +9,7 @@ from recbole.model.abstract_recommender import GeneralRecommender
 from recbole.model.general_recommender import ease
 
 from ease_native import EASE
-from ease_native.adapters._shared import Array, dense_weights, one_per_row
+from ease_native.adapters._shared import Array, dense_weights, one_per_row, scores_of
 
 # RecBole finds a model's defaults by its name, so it has none for this one.
 DEFAULT_REG_WEIGHT = 250.0
@@ -69,8 +69,10 @@ class NativeEASE(ease.EASE):
         return self._tensor(top.scores[:, 0])
 
     def full_sort_predict(self, interaction: Any) -> Any:
-        histories = self.interaction_matrix[interaction[self.USER_ID].cpu().numpy()]
-        return self._tensor(self.native.predict(histories).reshape(1, -1))
+        users, matrix = interaction[self.USER_ID].cpu().numpy(), self.interaction_matrix
+        if len(users) == 1:  # as by default, from 2,048 items on
+            return self._tensor(scores_of(self.native, matrix, users[0]))
+        return self._tensor(self.native.predict(matrix[users]).reshape(1, -1))
 
     def _tensor(self, scores: Array) -> Any:
         return torch.from_numpy(scores).to(self.device, torch.float32)

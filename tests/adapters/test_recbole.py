@@ -79,6 +79,9 @@ def test_scores_match_the_original(rows, request, kernels):
     scores = scores.view(data.user_num, data.item_num)
     assert not scores[0].any()
     assert not scores[:, 0].any()
+    for user in users[:50]:
+        alone = ours.full_sort_predict(Interaction({"user_id": user[None]}))
+        assert_close(alone[0], expected.view_as(scores)[user])
 
 
 @pytest.mark.parametrize("mode", ["full", "uni20"])
