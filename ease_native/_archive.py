@@ -6,18 +6,16 @@ import struct
 import zipfile
 import zlib
 from collections.abc import Collection, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
 from typing import IO, Any
 
 import numpy as np
 
-from ease_native import _atomic, _memory, _threads
-from ease_native._progress import Progress, Report, spans
+from ease_native import _atomic, _memory
+from ease_native._progress import Progress, spans
 from ease_native._rows import Array
 
 ALIGNMENT = 64
-CHUNK_BYTES = 2**21  # still in the cache for its checksum
+CHUNK_BYTES = 2**19  # still in the cache for its checksum
 LOCAL_HEADER_BYTES = 30
 ZIP64_FIELD_BYTES = 20
 PADDING_FIELD = 0xD935  # the id that zipalign uses
@@ -68,31 +66,18 @@ def read(path: str | os.PathLike[str], mapped: Collection[str]) -> dict[str, Arr
                 if name in mapped and all(shape):
                     arrays[name] = _map(file, info, start + header_bytes, shape, dtype)
                     continue
+                # zipfile would copy each chunk twice more.
                 file.seek(start)
-                header, arrays[name] = file.read(header_bytes), np.empty(shape, dtype)
-                _fill(_bytes_of(arrays[name]), file, header, info, progress.advance)
+                checksum, arrays[name] = zlib.crc32(file.read(header_bytes)), np.empty(shape, dtype)
+                data = _bytes_of(arrays[name])
+                for chunk in spans(len(data), CHUNK_BYTES):
+                    if file.readinto(data[chunk]) < chunk.stop - chunk.start:
+                        raise EOFError(f"{info.filename} is cut short")
+                    checksum = zlib.crc32(data[chunk], checksum)
+                    progress.advance(chunk.stop - chunk.start)
+                if checksum != info.CRC:
+                    raise ValueError(f"{info.filename} does not match its CRC")
         return arrays
-
-
-def _fill(
-    data: memoryview, file: Any, header: bytes, info: zipfile.ZipInfo, report: Report
-) -> None:
-    """zipfile would copy each chunk twice more, and take the checksum on the thread that reads."""
-    checksum = zlib.crc32(header)
-
-    def add(chunk: slice) -> None:
-        nonlocal checksum
-        checksum = zlib.crc32(data[chunk], checksum)
-
-    shared = len(data) > 2 * CHUNK_BYTES and _threads.resolve(None) > 1
-    with ThreadPoolExecutor(1) if shared else nullcontext() as pool:
-        for chunk in spans(len(data), CHUNK_BYTES):
-            if file.readinto(data[chunk]) < chunk.stop - chunk.start:
-                raise EOFError(f"{info.filename} is cut short")
-            pool.submit(add, chunk) if pool else add(chunk)
-            report(chunk.stop - chunk.start)
-    if checksum != info.CRC:
-        raise ValueError(f"{info.filename} does not match its CRC")
 
 
 def _read_header(member: IO[bytes], info: zipfile.ZipInfo) -> tuple[tuple[int, ...], Any]:

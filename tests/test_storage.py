@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ease_native import EASE, _archive, _threads
+from ease_native import EASE, _archive
 from tests.oracle import B_OF_T, T, assert_same, assert_top, assert_weights, family, interactions
 
 both_ways = pytest.mark.parametrize("mmap", [False, True])
@@ -166,17 +166,6 @@ def test_damage_to_any_byte_is_refused_or_harmless(path, mmap):
             assert_same(loaded.recommend(), expected)
             del loaded
     assert refused > len(raw) / 2
-
-
-def test_a_large_array_is_verified_to_its_last_chunk(path, monkeypatch):
-    monkeypatch.setattr(_archive, "CHUNK_BYTES", 64)
-    monkeypatch.setattr(_threads, "resolve", lambda _: 2)
-    numbers = np.arange(10_000)
-    _archive.write(path, {"numbers": numbers})
-    assert (_archive.read(path, ())["numbers"] == numbers).all()
-    path.write_bytes(path.read_bytes().replace(numbers[-2:].tobytes(), numbers[:2].tobytes()))
-    with pytest.raises(ValueError, match="does not match its CRC"):
-        _archive.read(path, ())
 
 
 @both_ways
