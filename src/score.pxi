@@ -42,7 +42,7 @@ cdef void stream_strip(
     cdef size j, p = x.indptr[u]
     cdef real value
     matrix, scale, out = matrix + left, scale + left, out + u * n + left
-    # Adding 0 leaves no negative zeros.
+    # Adding 0 keeps a weight of 0 from showing as -0.
     if x.indptr[u + 1] == p + 1:
         value, matrix = <real>value_at(x, p), matrix + x.indices[p] * n
         for j in range(width):

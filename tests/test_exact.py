@@ -135,6 +135,14 @@ def test_results_do_not_depend_on_batch_or_threads(isa, pieces, many_cores):
             assert_top(model.recommend(range(size)), scores[:size], unseen[:size])
 
 
+@pytest.mark.parametrize("kind", ["binary", "ratings"])
+def test_a_user_gets_the_same_bits_alone_and_in_a_batch(isa, kind):
+    X = interactions(500, 150, kind=kind)
+    model, H = EASE(50).fit(X), sp.vstack([X, 0.3 * sp.eye(150)], "csr")
+    alone = np.concatenate([model.predict(H[[user]]) for user in range(650)])
+    assert (model.predict(H) == alone).all()
+
+
 @pytest.mark.parametrize("scale", [1e-25, 1e-6, 1e6, 1e25])
 def test_the_unit_of_the_values_does_not_matter(scale):
     assert_weights(ease_native.solve(T * scale, scale**2), B_OF_T)
