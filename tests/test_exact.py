@@ -1,5 +1,7 @@
 """Every build of the kernels against the float64 formula."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -74,18 +76,29 @@ def test_recommend(isa, pieces, X, n_histories, seed, k, chosen):
     assert_top(model.recommend(histories=H, k=k, **options), scores, eligible)
 
 
+@cache
+def sparse_users(kind):
+    return interactions(3000, 4300, kind=kind, density=0.004)
+
+
+@pytest.fixture(scope="module")
+def many_panels():
+    return EASE().fit(sparse_users("binary"))
+
+
 @pytest.mark.parametrize("kind", ["binary", "ratings", "signed"])
-def test_skipping_panels_loses_no_item(isa, monkeypatch, kind):
-    X = interactions(3000, 4300, kind=kind, density=0.004)
-    model = EASE().fit(interactions(3000, 4300, density=0.004))
+def test_skipping_panels_loses_no_item(many_panels, isa, monkeypatch, kind):
+    X, model = sparse_users(kind), many_panels
     monkeypatch.setattr(_weights, "HEAD", 64)
     monkeypatch.setattr(_weights, "MIN_ENTRIES", 0)
     boost = np.random.default_rng(0).lognormal(size=4300)
     H = sp.vstack([X] * 2)
     assert model._fitted.weights.prefers_columns(_interactions.from_matrix(H, "H"), range(4300))
     top = model.recommend(histories=H, boost=boost)
-    scores = np.where(dense(X) == 0, model.predict(X) * boost, -np.inf)
-    best = -np.sort(np.partition(-scores, 10)[:, :10])
+    losses = model.predict(X) * -boost
+    losses[X.nonzero()] = np.inf
+    losses.partition(10)
+    best = -np.sort(losses[:, :10])
     np.testing.assert_allclose(top.scores[:3000], best, rtol=1e-4, atol=1e-7)
 
 
@@ -152,13 +165,17 @@ def test_tiny_weights_do_not_underflow():
     np.testing.assert_allclose(ease_native.solve(T, 1e30)[0], [0, 2e-30, 2e-30], rtol=1e-6)
 
 
+@pytest.fixture(scope="module")
+def unrelated():
+    return sp.random(30_000, 1000, 0.002, "csc", random_state=0, data_rvs=np.ones)
+
+
 @pytest.mark.parametrize("n_twins", [300, 3000, 30_000])
 @pytest.mark.parametrize("regularization", [1, 10, 100])
-def test_one_pair_of_twins_in_a_large_catalogue(n_twins, regularization):
+def test_one_pair_of_twins_in_a_large_catalogue(unrelated, n_twins, regularization):
     """The error is confined to a few rows, where an average over all rows would hide it."""
-    X = sp.random(30_000, 1000, 0.002, "csc", random_state=0, data_rvs=np.ones)
     twin = (np.arange(30_000) < n_twins)[:, None] * 1.0
-    X = sp.hstack([X, sp.csc_array(twin), sp.csc_array(twin)]).tocsr()
+    X = sp.hstack([unrelated, sp.csc_array(twin), sp.csc_array(twin)]).tocsr()
     P = np.linalg.inv(dense(X.T @ X) + regularization * np.eye(1002))
     assert_weights(ease_native.solve(X, regularization), np.eye(1002) - P / np.diag(P))
 

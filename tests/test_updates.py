@@ -136,13 +136,13 @@ def test_a_thousand_small_updates(kind, caplog):
         X * (np.arange(1000) >= 200)[:, None],
     )
     for step in range(1000):
-        batch = sp.lil_array(X.shape)
+        batch = np.zeros(X.shape)
         if step < 800:
             batch[[200 + step]] = waiting[200 + step]
         else:
             batch[user := rng.integers(1000), item := rng.integers(100)] = 1
             X[user, item] += 1
-        model.partial_fit(batch.tocsr())
+        model.partial_fit(batch)
     assert_weights(model.weights(), textbook(X, 20))
     assert caplog.text.count("Updated 100 items") > 950
 
