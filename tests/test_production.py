@@ -250,7 +250,10 @@ def test_fork_while_another_thread_indexes_the_ids(python):
 
 
 @pytest.mark.parametrize("after", [0.01, 0.3, 0.9])
-def test_ctrl_c_stops_a_fit_at_the_next_step(busy, monkeypatch, after):
+def test_ctrl_c_stops_a_fit_at_the_next_step(busy, monkeypatch, request, after):
+    # A shell starts its background jobs with the signal ignored.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
     model, shares = EASE(1).fit(T), []
 
     def advance(progress, work):
