@@ -1,35 +1,16 @@
 """The query that reads one source: the wanted columns, and what becomes of each row."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
 from ease_native.files import _names, _where
 from ease_native.files._cells import Column
 from ease_native.files._names import IDS
+from ease_native.files._options import Options
 from ease_native.files._sources import Source, literal
 
 RESPELLED, KEPT, FILTERED, NO_ID, HEADER = range(-1, 4)  # the first two stay
-
-
-@dataclass(frozen=True)
-class Options:
-    where: str | Sequence[str] | None = None
-    encoding: str | None = None
-    delimiter: str | None = None
-    header: bool | None = None
-    decimal: str | None = None
-    date_order: str | None = None
-    sheet: str | Sequence[str] = ()
-
-    def __post_init__(self) -> None:
-        if self.decimal not in (None, ".", ","):
-            raise ValueError(f"decimal= must be '.' or ',', not {self.decimal!r}")
-        if self.date_order not in (None, "dmy", "mdy", "ymd"):
-            raise ValueError(f"date_order= must be dmy, mdy or ymd, not {self.date_order!r}")
-        if self.delimiter == "":
-            raise ValueError("delimiter= must not be empty")
 
 
 class Query(NamedTuple):

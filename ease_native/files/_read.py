@@ -5,7 +5,7 @@ from typing import Any
 
 from ease_native._errors import positive_int
 from ease_native.files._database import explained
-from ease_native.files._query import Options
+from ease_native.files._options import Options
 from ease_native.files._reader import Paths, reading
 
 

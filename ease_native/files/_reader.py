@@ -18,10 +18,11 @@ import pyarrow.compute as pc
 
 from ease_native import _memory
 from ease_native._errors import warn
-from ease_native.files import _query, _sources
+from ease_native.files import _inputs, _query, _sources
 from ease_native.files._database import connect, explained
 from ease_native.files._names import IDS
-from ease_native.files._query import FILTERED, HEADER, KEPT, NO_ID, RESPELLED, Options
+from ease_native.files._options import Options
+from ease_native.files._query import FILTERED, HEADER, KEPT, NO_ID, RESPELLED
 from ease_native.files._sources import Source, literal
 
 logger = logging.getLogger("ease_native.files")
@@ -36,18 +37,17 @@ MAX_BUCKETS = 64  # written at once; each has its buffers
 def reading(
     paths: Paths, wanted: Mapping[str, Any], options: Options, on_disk: bool = False
 ) -> Iterator["Reader"]:
-    files = _sources.expand([paths] if isinstance(paths, str | os.PathLike) else paths)
-    sheets = [options.sheet] if isinstance(options.sheet, str) else options.sheet
-    spelling = options.encoding, options.delimiter, options.header, sheets
+    files = _inputs.expand([paths] if isinstance(paths, str | os.PathLike) else paths)
     with (
         tempfile.TemporaryDirectory(prefix="ease-native-") as folder,
         connect(folder, on_disk) as database,
     ):
-        opener = _sources.Opener(database, Path(folder), wanted, *spelling)
+        opener = _sources.Opener(database, Path(folder), wanted, options)
         reader = Reader(database, wanted, options, Path(folder) if on_disk else None)
         for path in files:
             with explained(path):
-                for source in opener.open(path):
+                file = _inputs.fetch(path, Path(folder))
+                for source in opener.open(file):
                     reader.add(source)
         yield reader
 

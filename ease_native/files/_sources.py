@@ -17,7 +17,9 @@ from typing import IO, Any
 import pyarrow as pa
 
 from ease_native.files import _layout, _names
+from ease_native.files._inputs import InputFile
 from ease_native.files._layout import Cells
+from ease_native.files._options import Options
 
 SAMPLE_CHARS, SAMPLE_ROWS = 2**17, 1000
 CODECS = {".gz": "gzip", ".zst": "zstd"}  # which DuckDB itself unpacks
@@ -46,35 +48,19 @@ class Source:
         return self.about not in ("JSON", "Parquet")
 
 
-def expand(paths: Sequence[str | os.PathLike[str]]) -> list[str]:
-    """The files that these paths and patterns name, each once."""
-    found: dict[str, str] = {}
-    for path in (os.path.expanduser(os.fspath(path)) for path in paths):
-        if os.path.isdir(path):
-            raise IsADirectoryError(f"{path} is a folder; name its files, as in {path}/*.csv")
-        exists = path == "-" or os.path.exists(path)
-        names = (
-            [path] if exists else sorted(filter(os.path.isfile, glob.glob(path, recursive=True)))
-        )
-        if not names:
-            raise FileNotFoundError(f"there is no file {path}")
-        found |= {os.path.realpath(name): name for name in names}
-    if not found:
-        raise ValueError("no file was named")
-    return list(found.values())
-
-
 @dataclass
 class Opener:
     database: Any
     folder: Path  # for temporary copies
     wanted: Mapping[str, Any]
-    encoding: str | None
-    delimiter: str | None
-    header: bool | None
-    sheets: Sequence[str]
+    options: Options
 
-    def open(self, path: str) -> Iterator[Source]:
+    @property
+    def sheets(self) -> Sequence[str]:
+        return [self.options.sheet] if isinstance(self.options.sheet, str) else self.options.sheet
+
+    def open(self, file: InputFile) -> Iterator[Source]:
+        (path,), label = file.parts, file.label
         suffixes = Path(path.lower()).suffixes
         packing = suffixes.pop() if suffixes and suffixes[-1] in PACKED else ""
         kind = suffixes[-1] if suffixes else ""
@@ -86,17 +72,17 @@ class Opener:
             yield self._parquet(path)
         else:
             make = self._json if kind in (".jsonl", ".ndjson", ".json") else self._text
-            direct = packing in ("", *CODECS) and os.path.isfile(path) and not self.encoding
+            direct = packing in ("", *CODECS) and os.path.isfile(path) and not self.options.encoding
             try:
-                source = make(path if direct else self._tidied(path), path)
+                source = make(path if direct else self._tidied(path), label)
             except UnicodeError as error:
                 raise self._undecodable(path) from error
-            source.tidy = (lambda: make(self._tidied(path), path)) if direct else None
+            source.tidy = (lambda: make(self._tidied(path), label)) if direct else None
             yield source
 
     def _undecodable(self, path: str) -> ValueError:
         return ValueError(
-            f"{path} is not {self.encoding or 'UTF-8'} text; name its encoding with encoding=, "
+            f"{path} is not {self.options.encoding or 'UTF-8'} text; name its encoding with encoding=, "
             "such as cp1252 or utf-16"
         )
 
@@ -121,7 +107,7 @@ class Opener:
         """A copy in UTF-8, with one kind of line ending and nothing on its blank lines."""
         copy = self.folder / uuid.uuid4().hex
         with (
-            self._open_text(path, self.encoding) as file,
+            self._open_text(path, self.options.encoding) as file,
             open(copy, "w", encoding="utf-8", newline="") as out,
         ):
             try:
@@ -141,7 +127,9 @@ class Opener:
             text, is_whole = text + file.readline(SAMPLE_CHARS), not file.read(1)
         if "\0" in text:
             raise UnicodeError
-        delimiter, quoted, rows = _layout.dialect(text, self.delimiter, len(self.wanted) == 1)
+        delimiter, quoted, rows = _layout.dialect(
+            text, self.options.delimiter, len(self.wanted) == 1
+        )
         rows = rows if is_whole or len(rows) == 1 else rows[:-1]  # a quoted cell may have been cut
         skip, names, sample, about = self._table(rows, label)
         quote = literal('"' * quoted)
@@ -165,7 +153,7 @@ class Opener:
 
     def _table(self, rows: Cells, label: str) -> tuple[int, list[str], Cells, str]:
         """The rows to skip, the names, the first rows of data, and a description."""
-        top, named = _layout.header(rows, self.wanted, self.header, label)
+        top, named = _layout.header(rows, self.wanted, self.options.header, label)
         if top == len(rows) and len(self.wanted) > 1:  # an empty list of ids means just that
             raise ValueError(f"{label} is empty, or has no row with two cells")
         width = _layout.usual_width(rows[top + named :] or rows[top:])[0]
