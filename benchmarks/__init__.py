@@ -1,1 +1,5 @@
-"""Benchmarks, run from the repository root as ``python -m benchmarks.NAME``."""
+"""Benchmarks, run from the repository root, as in ``python -m benchmarks.speed.peers``.
+
+`speed` measures time and memory, `accuracy` measures the quality of the recommendations, and
+`harness` holds what the two share. `regression` compares the working tree with a base commit.
+"""

@@ -11,8 +11,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.report import duration
-from benchmarks.runner import ROOT, UNSET
+from benchmarks.harness.report import duration
+from benchmarks.harness.runner import ROOT, UNSET
 
 SIDES = ("base", "work")
 # All cases run this often. Those that look slower in either round then run several times more.
@@ -88,7 +88,7 @@ def main() -> None:
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         build(args.base, folder := Path(name))
-        rounds, selection = [], ["benchmarks/test_speed.py", "-k", args.k]
+        rounds, selection = [], ["benchmarks/speed/test_speed.py", "-k", args.k]
         for number in range(FULL_ROUNDS + MORE_ROUNDS):
             if number == FULL_ROUNDS:
                 selection = [c for c, r in ratios(rounds).items() if max(r) > 1 + args.tolerance]

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks import paper
+from benchmarks.accuracy import paper
 from tests.oracle import interactions, textbook
 
 RATINGS = interactions(400, 60, kind="ratings", density=0.8).toarray().astype(int)

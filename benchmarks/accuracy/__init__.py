@@ -1,0 +1,1 @@
+"""Benchmarks of the quality of the recommendations, beside published figures and other models."""

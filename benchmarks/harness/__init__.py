@@ -1,0 +1,1 @@
+"""What the benchmarks share: data sets, environments, worker processes, timers and tables."""
