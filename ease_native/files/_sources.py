@@ -82,8 +82,8 @@ class Opener:
 
     def _undecodable(self, path: str) -> ValueError:
         return ValueError(
-            f"{path} is not {self.options.encoding or 'UTF-8'} text; name its encoding with encoding=, "
-            "such as cp1252 or utf-16"
+            f"{path} is not {self.options.encoding or 'UTF-8'} text; name its encoding with "
+            "encoding=, such as cp1252 or utf-16"
         )
 
     def _open_text(self, path: str, encoding: str | None) -> IO[str]:
