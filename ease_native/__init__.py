@@ -24,10 +24,12 @@ _HOMES = {
     "solve": "_functions",
     "top_k": "_functions",
     "tune": "evaluation",
+    "writing": "_atomic",
 }
 
 if TYPE_CHECKING:
     from ease_native._accumulator import GramAccumulator as GramAccumulator
+    from ease_native._atomic import writing as writing
     from ease_native._costs import Plan as Plan
     from ease_native._errors import NotFittedError as NotFittedError
     from ease_native._errors import PrecisionError as PrecisionError

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -39,7 +39,9 @@ def write_tables(
         known = ", ".join(dict.fromkeys(FORMATS.values()))
         raise ValueError(f"cannot write {format or path}: the suffix or format= must be {known}")
     with ExitStack() as stack:
-        file = sys.stdout.buffer if path is None else stack.enter_context(_atomic.replacing(path))
+        file: IO[bytes] = sys.stdout.buffer
+        if path is not None:
+            file = stack.enter_context(_atomic.replacing(path, model=False))
         first = next(rest := iter(tables))
         tables = chain([first], rest)
         if format == "jsonl":
