@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 # Python started in a checkout imports this folder; the compiled modules are in the installed one.
 __path__ = extend_path(__path__, __name__)
 
+__version__ = "0.2.0"
+
 # Each is imported at its first use, so that the command's help need not wait for SciPy.
 _HOMES = {
     "EASE": "_model",

@@ -23,13 +23,16 @@ class Dataset:
     columns: Columns = field(default_factory=Columns)
     log: Log | None = None  # only with times
     recency: Recency | None = None  # that the histories have been decayed by
+    recent_popularity: Array | None = None  # with `recency`: each user counts as their pair decays
     tags: Rows | None = None
     numbered: bool = False  # it came as a matrix
     retired: Array | None = None  # a matrix's forgotten items, which stay as empty columns
 
     @lazy
     def order(self) -> TieOrder:
-        order = TieOrder.by_popularity(self.popularity)
+        """What a user without a history gets: the items that are most popular now."""
+        recent = self.recent_popularity if self.recency else None
+        order = TieOrder.by_popularity(self.popularity if recent is None else recent)
         return order if self.retired is None else order.restricted(None, self.retired)
 
     def decayed(self, half_life: Any) -> Self:
@@ -49,7 +52,9 @@ class Dataset:
                 f"half_life is {recency.half_life:g}, but most interactions are over 10,000 times "
                 f"as old. It counts {'days' if log.dated else 'in the unit of the times'}."
             )
-        return replace(self, histories=log.decayed(rows, recency), recency=recency)
+        decayed = log.decayed(rows, recency)
+        recent = np.bincount(rows.indices, decayed.numbers() / rows.numbers(), len(self.items))
+        return replace(self, histories=decayed, recency=recency, recent_popularity=recent)
 
     def on_items(self, items: Labels) -> Self:
         """The same data over more items, or without some unused ones, in the same order."""

@@ -6,8 +6,16 @@ from typing import Any, Self
 
 
 @cache
-def _defaults(constructor: Any) -> dict[str, Any]:
-    return {p.name: p.default for p in [*inspect.signature(constructor).parameters.values()][1:]}
+def parameter_defaults(estimator: type) -> dict[str, Any]:
+    """The constructor's arguments by name. If it takes `**keywords`, its parent's count too."""
+    defaults: dict[str, Any] = {}
+    for parameter in inspect.signature(estimator).parameters.values():
+        if parameter.kind is parameter.VAR_KEYWORD:
+            parent = next(base for base in estimator.__bases__ if issubclass(base, Estimator))
+            defaults = parameter_defaults(parent) | defaults
+        elif parameter.kind is not parameter.VAR_POSITIONAL:
+            defaults[parameter.name] = parameter.default
+    return defaults
 
 
 class Estimator:
@@ -15,7 +23,8 @@ class Estimator:
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The parameters by name."""
-        return {name: getattr(self, name) for name in _defaults(type(self).__init__)}
+        names = parameter_defaults(type(self))
+        return {name: getattr(self, name) for name in names if hasattr(self, name)}
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. `n_threads` applies at once, and the others at the next fit."""
@@ -26,7 +35,7 @@ class Estimator:
         return self
 
     def __repr__(self) -> str:
-        defaults = _defaults(type(self).__init__)
+        defaults = parameter_defaults(type(self))
         changed = (f"{n}={v!r}" for n, v in self.get_params().items() if v != defaults[n])
         return f"{type(self).__name__}({', '.join(changed)})"
 

@@ -2,7 +2,6 @@
 
 import copy
 import os
-import zipfile
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import timedelta
@@ -14,6 +13,7 @@ from ease_native import (
     _archive,
     _dataset,
     _edits,
+    _metadata,
     _pruned,
     _ranking,
     _request,
@@ -25,10 +25,11 @@ from ease_native import (
 from ease_native._accumulator import AccumulatedGram, GramAccumulator
 from ease_native._dataset import Dataset
 from ease_native._errors import NotFittedError, positive_int
-from ease_native._estimator import Estimator
+from ease_native._estimator import Estimator, parameter_defaults
 from ease_native._given_gram import GivenGram
 from ease_native._gram import Gram
 from ease_native._ids import Id, Labels, as_list
+from ease_native._metadata import Metadata
 from ease_native._results import Recommendations
 from ease_native._rows import Array, Rows
 from ease_native._state import State
@@ -138,15 +139,15 @@ class EASE(Estimator):
             dict of each item's tags; or, for a matrix, a matrix of items x features. Items that
             only the features name can be recommended too.
         """
-        if y is not None:
-            raise TypeError("fit takes no y; name a table's columns with user=, item= and value=")
-        settings = self._settings()
-        data = _dataset.read(X, Columns(user, item, value, time), item_features)
-        data = data.decayed(settings.half_life)
-        self._fitted = State.of(
-            data, self.get_params(), _solver.fit(Problem.of_data(data, settings))
-        )
+        _refuse_target(y)
+        self._fitted = self._first_state(X, Columns(user, item, value, time), item_features)
         return self
+
+    def _first_state(self, X: Any, columns: Columns, item_features: Any) -> State:
+        parameters, settings = self._parameters(), self._settings()
+        data = _dataset.read(X, columns, item_features).decayed(settings.half_life)
+        weights = _solver.fit(Problem.of_data(data, settings))
+        return State.of(data, parameters, weights, _metadata.of_new_fit())
 
     def fit_gram(self, G: Any, *, items: Any = None) -> Self:
         """Learn the weights from G = X'X. The model has no users, and G's diagonal is popularity.
@@ -181,7 +182,7 @@ class EASE(Estimator):
                 "user_damping, a GramAccumulator with the same value"
             )
         weights = _solver.fit(Problem.of(gram, data.popularity, settings))
-        self._fitted = State.of(data, self.get_params(), weights)
+        self._fitted = State.of(data, self._parameters(), weights, _metadata.of_new_fit())
         return self
 
     def partial_fit(
@@ -208,13 +209,16 @@ class EASE(Estimator):
         >>> model.recommend(histories=[[1]], k=2).items.tolist()
         [[0, 2]]
         """
-        if self._fitted is None or y is not None:
-            return self.fit(
-                X, y, user=user, item=item, value=value, time=time, item_features=item_features
-            )
+        _refuse_target(y)
+        columns = Columns(user, item, value, time)
+        if self._fitted is None:
+            first = self._first_state(X, columns, item_features)
+            if self._fitted is None:  # or else another thread was first, and X is added to its data
+                self._fitted = first
+                return self
 
         def edit(state: State, settings: Settings) -> tuple[Dataset, Weights]:
-            data, *changes = _edits.add(state, X, Columns(user, item, value, time), item_features)
+            data, *changes = _edits.add(state, X, columns, item_features)
             problem = Problem.of_data(data := data.decayed(settings.half_life), settings)
             updated = (
                 None
@@ -223,7 +227,7 @@ class EASE(Estimator):
             )
             return data, updated or _solver.fit(problem)
 
-        return self._swap(edit)
+        return self._refit(edit)
 
     def forget(
         self, users: Any = None, items: Any = None, before: Any = None, *, missing_ok: bool = False
@@ -259,14 +263,41 @@ class EASE(Estimator):
             )
             return data, _solver.fit(Problem.of_data(data, settings))
 
-        return self._swap(edit)
+        return self._refit(edit)
 
-    def _swap(self, edit: Callable[[State, Settings], tuple[Dataset, Weights]]) -> Self:
-        """If another thread's update ends first, this one starts again from there."""
-        while True:
-            state, parameters = self._state(), self.get_params()
+    def annotate(self, **entries: Any) -> Self:
+        """Add entries to `metadata_`, in place of any of the same names.
+
+        They are saved with the model and outlast `partial_fit`, `forget` and `prune`. A new `fit`
+        clears them. They are saved even with `include_users=False`, so put no user's id in them.
+
+        Parameters
+        ----------
+        **entries
+            Anything that JSON can hold. `serving={"exclude_seen": False}` sets the default of
+            `recommend`.
+
+        Examples
+        --------
+        >>> model = EASE().fit([[1, 1], [1, 0]]).annotate(shop="Lisbon")
+        >>> model.metadata_["shop"]
+        'Lisbon'
+        """
+        entries = _metadata.checked(entries)
+        return self._swap(lambda state: replace(state, metadata=state.metadata | entries))
+
+    def _refit(self, edit: Callable[[State, Settings], tuple[Dataset, Weights]]) -> Self:
+        def refitted(state: State) -> State:
+            parameters = self._parameters()
             data, weights = edit(state, Settings.checked(parameters))
-            new = State.of(data, parameters, weights)
+            return State.of(data, parameters, weights, _metadata.updated(state.metadata))
+
+        return self._swap(refitted)
+
+    def _swap(self, change: Callable[[State], State]) -> Self:
+        """If another thread's change ends first, this one starts again from there."""
+        while True:
+            new = change(state := self._state())
             if self._fitted is state:
                 self._fitted = new
                 return self
@@ -277,7 +308,7 @@ class EASE(Estimator):
         *,
         histories: Any = None,
         k: int = 10,
-        exclude_seen: bool = True,
+        exclude_seen: bool | None = None,
         allow: Any = None,
         deny: Any = None,
         candidates: Any = None,
@@ -300,14 +331,16 @@ class EASE(Estimator):
             back sorted.
         k : int
             Items per user.
-        exclude_seen : bool
-            Leave out each history's own items.
+        exclude_seen : bool, optional
+            Leave out each history's own items. It is true by default, unless the model was tuned
+            with `exclude_seen=False`.
         allow, deny : list of ids, optional
             The only items that anyone may get, and items that nobody may get.
         candidates, exclude : lists, matrix or table, optional
             The same for each user, in the forms of `histories`. A table is matched by user id.
         boost : dict, pandas Series or array, optional
-            A multiplier of each item's score: by id, or one per item in the order of `items_`.
+            A factor for each item: by id, or one per item in the order of `items_`. Above 1 it
+            promotes the item, below 1 it demotes it, and 0 puts it last.
         unknown_users : {"raise", "popular"}
             With "popular", an unknown user has an empty history and gets the most popular items.
 
@@ -318,6 +351,8 @@ class EASE(Estimator):
         [[2, -1], [2, -1]]
         """
         state, k = self._state(), positive_int("k", k)
+        if exclude_seen is None:
+            exclude_seen = state.excludes_seen
         rows, ids = _request.histories(state, users, histories, unknown_users)
         if candidates is not None:
             candidates = _request.per_user_filter(state, candidates, "candidates", ids, rows.n_rows)
@@ -443,6 +478,16 @@ class EASE(Estimator):
         return model
 
     @property
+    def metadata_(self) -> Metadata:
+        """When and how the model was made, as a new dict. `annotate` adds to it.
+
+        "created" and "updated" are times in UTC, and "version" is that of ease-native. `tune` adds
+        "serving" and "validation", and the command adds "reading" and "files". A model that
+        version 0.1 saved has no entries.
+        """
+        return copy.deepcopy(self._state().metadata)
+
+    @property
     def form_(self) -> str:
         """How the weights are held: "dense", "factored" or "pruned"."""
         return self._state().weights.form
@@ -492,19 +537,21 @@ class EASE(Estimator):
         _archive.write(path, state.to_arrays())
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], *, mmap: bool = False) -> Self:
+    def load(cls, path: str | os.PathLike[str], *, mmap: bool = False, verify: bool = True) -> Self:
         """Open a saved model, running no code from the file.
 
-        With `mmap`, the weights are served from the file and shared between processes, and their
-        checksum is not verified.
+        With `mmap`, the weights are served from the file and shared between processes. They are
+        read once for their checksum, unless `verify` is false.
         """
         try:
-            state = State.from_arrays(_archive.read(path, _state.MAPPED if mmap else ()))
-            model = cls(**state.parameters)
+            state = State.from_arrays(_archive.read(path, _state.MAPPED if mmap else (), verify))
+            model = cls.__new__(cls)  # a subclass's constructor may take other arguments
+            EASE.__init__(model, **state.parameters)
+            model._settings()
         except (
-            zipfile.BadZipFile,
-            EOFError,
-            KeyError,
+            ArithmeticError,
+            AttributeError,
+            LookupError,
             RuntimeError,
             TypeError,
             ValueError,
@@ -516,11 +563,21 @@ class EASE(Estimator):
     def __sklearn_is_fitted__(self) -> bool:
         return self._fitted is not None
 
+    def _parameters(self) -> dict[str, Any]:
+        """Those of `EASE` itself, where `get_params` has those of a subclass's constructor."""
+        defaults = parameter_defaults(EASE)
+        return {name: getattr(self, name, default) for name, default in defaults.items()}
+
     def _settings(self) -> Settings:
-        return Settings.checked(self.get_params())
+        return Settings.checked(self._parameters())
 
     def _state(self) -> State:
         state = self._fitted
         if state is None:
             raise NotFittedError("this model is not fitted yet; call fit, fit_gram or EASE.load")
         return state
+
+
+def _refuse_target(y: None) -> None:
+    if y is not None:
+        raise TypeError("fit takes no y; name a table's columns with user=, item= and value=")

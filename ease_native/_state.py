@@ -2,24 +2,27 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 import numpy as np
 
-from ease_native import _memory
+from ease_native import _memory, _metadata
 from ease_native._dataset import Dataset
 from ease_native._dense import DenseWeights
 from ease_native._factored import FactoredWeights
 from ease_native._factors import Factors
 from ease_native._ids import Labels
+from ease_native._lazy import lazy
 from ease_native._log import Log, Recency
+from ease_native._metadata import Metadata
 from ease_native._pruned import PrunedWeights
 from ease_native._rows import Array, Rows
 from ease_native._tables import Columns
 from ease_native._weights import Scales, Weights
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+OLDEST_VERSION = 2
 MAPPED = ("precision", "weights", "core")
 
 
@@ -29,11 +32,19 @@ class State(Dataset):
 
     parameters: dict[str, Any]  # those that it was fitted with
     weights: Weights
+    metadata: Metadata = field(default_factory=dict)
 
     @classmethod
-    def of(cls, data: Dataset, parameters: dict[str, Any], weights: Weights) -> Self:
-        parts = {field.name: getattr(data, field.name) for field in fields(Dataset)}
-        return cls(**parts, parameters=parameters, weights=weights)
+    def of(
+        cls, data: Dataset, parameters: dict[str, Any], weights: Weights, metadata: Metadata
+    ) -> Self:
+        parts = {part.name: getattr(data, part.name) for part in fields(Dataset)}
+        return cls(**parts, parameters=parameters, weights=weights, metadata=metadata)
+
+    @lazy
+    def excludes_seen(self) -> bool:
+        """Whether `recommend` leaves out a history's own items unless it is told otherwise."""
+        return bool(self.metadata.get("serving", {}).get("exclude_seen", True))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return State.from_arrays, (self.to_arrays(),)
@@ -57,6 +68,7 @@ class State(Dataset):
             "recency": self.recency and self.recency._asdict(),
             "dated": self.log and self.log.dated,
             "numbered": self.numbered,
+            "metadata": self.metadata,
         }
         arrays = {
             "format_version": np.array(FORMAT_VERSION, np.int64),
@@ -74,6 +86,8 @@ class State(Dataset):
             arrays |= _present("log", self.log._asdict())
         if self.tags is not None:
             arrays |= _from_rows("tags", self.tags)
+        if self.recency is not None and self.recent_popularity is not None:
+            arrays["recent_popularity"] = self.recent_popularity
         if self.retired is not None:
             arrays["retired"] = self.retired
         arrays["contents"] = _to_json(sorted(arrays))
@@ -83,10 +97,11 @@ class State(Dataset):
     def from_arrays(cls, arrays: Mapping[str, Array]) -> Self:
         """Checks every shape and index that a kernel will trust."""
         version = _get(arrays, "format_version", (), "i8")
-        if not 1 <= version <= FORMAT_VERSION:
+        if not OLDEST_VERSION <= version <= FORMAT_VERSION:
+            remedy = "upgrade ease-native" if version > FORMAT_VERSION else "fit it again"
             raise ValueError(
-                f"it has format version {version}, and this release reads up to {FORMAT_VERSION}; "
-                "upgrade ease-native"
+                f"it has format version {version}, and this release reads {OLDEST_VERSION} to "
+                f"{FORMAT_VERSION}; {remedy}"
             )
         # No checksum covers the archive's directory, where damage can hide an optional array.
         for name in json.loads(_get(arrays, "contents", (-1,), "u1").tobytes()):
@@ -119,12 +134,15 @@ class State(Dataset):
         retired = _get(arrays, "retired", (-1,), "i4") if "retired" in arrays else None
         if retired is not None and not np.isin(retired, np.arange(n)).all():
             raise ValueError("retired has positions that are out of range")
-        # Version 1 does not say so, but a matrix left no column names, and ids that count from 0.
-        numbered = columns == Columns() and all(
-            np.array_equal(labels.ids, np.arange(len(labels))) for labels in (items, users or items)
-        )
+        recency = Recency(**about["recency"]) if about["recency"] else None
+        recent_popularity = _optional(arrays, "recent_popularity", n)
+        if recency and log and histories and recent_popularity is None:  # version 2 lacks it
+            shares = log.decayed(histories._replace(values=None), recency)
+            recent_popularity = np.bincount(shares.indices, shares.values, n)
         return cls(
-            numbered=bool(about.get("numbered", numbered)),
+            numbered=bool(about["numbered"]),
+            metadata=_metadata.checked(about.get("metadata", {})),
+            recent_popularity=recent_popularity,
             retired=retired,
             parameters=about["parameters"],
             weights=weights,
@@ -135,7 +153,7 @@ class State(Dataset):
             columns=columns,
             log=log,
             tags=tags,
-            recency=Recency(**about["recency"]) if about.get("recency") else None,
+            recency=recency,
         )
 
 

@@ -19,7 +19,7 @@ def imported(path):
         if isinstance(node, ast.Import | ast.ImportFrom):
             for alias in node.names:
                 parts = f"{getattr(node, 'module', '')}.{alias.name}".strip(".").split(".")
-                if parts[0] == "ease_native" and parts[1:]:
+                if parts[0] == "ease_native" and parts[1:] not in ([], ["__version__"]):
                     yield parts[1]
 
 

@@ -35,10 +35,24 @@ def test_round_trip(path, mmap, kind):
     np.testing.assert_array_equal(loaded.weights(), model.weights())
 
 
-@both_ways
+@pytest.fixture(params=["read", "mapped", "pickled"])
+def released(request):
+    """Opens a model that version 0.1.0 saved or pickled."""
+
+    def open_model(name):
+        path = Path(__file__).parent / "models" / f"version2_{name}.npz"
+        if request.param == "pickled":
+            return pickle.loads(path.with_suffix(".pickle").read_bytes())
+        return EASE.load(path, mmap=request.param == "mapped")
+
+    return open_model
+
+
 @pytest.mark.parametrize("form", ["dense", "factored", "pruned", "dense_after_pruning"])
-def test_every_released_format_opens(mmap, purchases, table, form):
-    model = EASE.load(Path(__file__).parent / "models" / f"version1_{form}.npz", mmap=mmap)
+def test_every_released_format_opens(released, purchases, table, form):
+    model = released(form)
+    assert model.metadata_ == {}
+    assert model.get_params() == EASE(1).get_params()
     assert form.startswith(model.form_)
     assert model.regularization == 1
     assert_weights(model.weights(), B_OF_T[[1, 2, 0]][:, [1, 2, 0]])
@@ -49,11 +63,10 @@ def test_every_released_format_opens(mmap, purchases, table, form):
     ]
 
 
-@both_ways
 @pytest.mark.parametrize("form", ["dense", "factored"])
-def test_version_2_opens_with_every_variant(mmap, form):
+def test_version_2_opens_with_every_variant(released, form):
     """Fitted on T with these times and features, of which item 1 was then forgotten."""
-    model = EASE.load(Path(__file__).parent / "models" / f"version2_{form}.npz", mmap=mmap)
+    model = released(f"variants_{form}")
     parameters = {
         "dropout": 0.5,
         "max_diagonal": 0.2,
@@ -81,7 +94,7 @@ def test_numpy_opens_it_and_arrays_are_aligned(shop, path):
     shop.save(path)
     raw = path.read_bytes()
     with np.load(path, allow_pickle=False) as arrays, zipfile.ZipFile(path) as archive:
-        assert arrays["format_version"] == 2
+        assert arrays["format_version"] == 3
         for name in arrays:
             member = archive.read(f"{name}.npy")  # found as it is only if it is not compressed
             assert (raw.index(member) + len(member) - arrays[name].nbytes) % 64 == 0
@@ -152,11 +165,7 @@ def test_damage_to_any_byte_is_refused_or_harmless(path, mmap):
     model = EASE(1).fit(T * 2)
     model.save(path)
     raw, expected, refused = path.read_bytes(), model.recommend(), 0
-    with np.load(path) as arrays:
-        start = raw.index(arrays["precision"].tobytes())
     for at in range(len(raw)):
-        if mmap and start <= at < start + 36:
-            continue
         path.write_bytes(raw[:at] + bytes([raw[at] ^ 1 << at % 8]) + raw[at + 1 :])
         try:
             loaded = EASE.load(path, mmap=mmap)
@@ -197,6 +206,9 @@ def test_other_files_are_refused(known, path, mmap):
         ("popularity", lambda a: np.r_[a, a], "wrong shape"),
         ("precision_diagonal", lambda a: a * 0, "not positive"),
         ("format_version", lambda a: np.array(99), r"version 99.*upgrade"),
+        ("format_version", lambda a: np.array(1), r"version 1.*fit it again"),
+        ("about", lambda a: np.frombuffer(b"[]", np.uint8), "not an intact"),
+        ("about", lambda a: np.frombuffer(b"[" * 9999, np.uint8), "not an intact"),
     ],
 )
 def test_checksums_alone_are_not_trusted(path, mmap, name, change, message):
@@ -205,3 +217,25 @@ def test_checksums_alone_are_not_trusted(path, mmap, name, change, message):
     _archive.write(path, {**arrays, name: change(arrays[name])})
     with pytest.raises(ValueError, match=message):
         EASE.load(path, mmap=mmap)
+
+
+def test_mapped_weights_are_verified_unless_that_is_turned_off(known, path):
+    known.save(path)
+    with np.load(path) as arrays:
+        path.write_bytes(path.read_bytes().replace(arrays["precision"].tobytes(), bytes(36)))
+    with pytest.raises(ValueError, match=r"precision\.npy does not match its checksum"):
+        EASE.load(path, mmap=True)
+    assert not EASE.load(path, mmap=True, verify=False).weights().any()
+
+
+@both_ways
+def test_any_flipped_bit_in_a_large_array_s_header_is_a_value_error(path, mmap):
+    EASE(1).fit(interactions(10, 40)).save(path)
+    raw = path.read_bytes()
+    start = raw.rindex(b"NUMPY", 0, raw.index(b"(40, 40)"))
+    for bit in range(8 * start, 8 * (start + 72)):
+        damaged = bytearray(raw)
+        damaged[bit // 8] ^= 1 << bit % 8
+        path.write_bytes(damaged)
+        with pytest.raises(ValueError, match="not an intact"):
+            EASE.load(path, mmap=mmap)
