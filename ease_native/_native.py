@@ -5,7 +5,9 @@ import warnings
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from ease_native import _cpu
+# A compiled module binds to an OpenMP runtime as it loads, and another library may bring its own
+# at any time. Loading all of ours together gives them the same one.
+from ease_native import _cpu, _lapack  # noqa: F401
 
 instruction_set: str = os.environ.get("EASE_NATIVE_ISA") or _cpu.instruction_sets[-1]
 if instruction_set not in _cpu.instruction_sets:

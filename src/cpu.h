@@ -19,11 +19,33 @@
 #endif
 
 /* A forked child would wait for ever on GNU OpenMP's workers, which it does not inherit.
-   Dismissing them first makes both sides start new ones. LLVM's runtime does this itself. */
+   Dismissing them first makes both sides start new ones. LLVM's runtime does this itself.
+   Runtimes before GCC 9 cannot dismiss them, and the child must then stay on one thread. */
+static int workers_are_lost = 0;
+
 #if defined(_OPENMP) && defined(__GNUC__) && !defined(__clang__) && !defined(_WIN32)
+#include <dlfcn.h>
 #include <pthread.h>
-static void dismiss_workers(void) { omp_pause_resource_all(omp_pause_soft); }
-static void survive_fork(void) { pthread_atfork(dismiss_workers, NULL, NULL); }
+
+enum { PAUSE_SOFT = 1 }; /* omp_pause_soft, which older headers lack */
+static int (*pause_runtime)(int) = NULL;
+
+static void dismiss_workers(void) {
+    if (pause_runtime) pause_runtime(PAUSE_SOFT);
+}
+
+static void note_lost_workers(void) { workers_are_lost = !pause_runtime; }
+
+/* If another library has loaded its own runtime globally, as PyTorch does, that one runs our
+   loops. So the function is looked up in the runtime in use, not in the one that we link. */
+static void survive_fork(void) {
+    Dl_info runtime;
+    if (dladdr((void *)omp_get_max_threads, &runtime)) {
+        void *handle = dlopen(runtime.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+        if (handle) pause_runtime = (int (*)(int))dlsym(handle, "omp_pause_resource_all");
+    }
+    pthread_atfork(dismiss_workers, NULL, note_lost_workers);
+}
 #else
 static void dismiss_workers(void) {}
 static void survive_fork(void) {}

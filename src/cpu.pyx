@@ -1,7 +1,7 @@
 """What the processor and the OpenMP runtime offer."""
 
 cdef extern from "cpu.h" nogil:
-    bint HAS_AVX2, HAS_AVX512, HAS_OPENMP
+    bint HAS_AVX2, HAS_AVX512, HAS_OPENMP, workers_are_lost
     int omp_get_max_threads()
     void dismiss_workers()
     void survive_fork()
@@ -14,6 +14,11 @@ instruction_sets = ("baseline",) + ("avx2",) * HAS_AVX2 + ("avx512",) * HAS_AVX5
 def openmp_threads():
     """The runtime's default, which follows the affinity, OMP_NUM_THREADS and threadpoolctl."""
     return omp_get_max_threads()
+
+
+def openmp_can_start_threads():
+    """False in a forked child whose runtime still counts on the workers of the parent."""
+    return not workers_are_lost
 
 
 def stop_openmp_threads():
