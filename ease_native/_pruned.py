@@ -33,20 +33,19 @@ class PrunedWeights(Weights):
         self,
         histories: Rows,
         items: Array,
-        boost: Array | None,
         selection: Any,
         n_threads: int,
         report: Report,
     ) -> None:
         n_scores, additions = histories.n_rows * self.n_items, self._additions(histories)
         if 32 * additions > n_scores:  # scanning whole rows then beats tracking what was touched
-            return self.select_by_rows(histories, boost, selection, n_threads, report)
+            return self.select_by_rows(histories, selection, n_threads, report)
         n_threads = threads_for(128 * additions, n_threads)
         for users in spans(
             histories.n_rows, histories.n_rows * _weights.STEP / 128 / (additions + 1)
         ):
             part = histories.span(users)
-            _native.kernels.select_sparse(part, self.rows, boost, selection, users.start, n_threads)
+            _native.kernels.select_sparse(part, self.rows, selection, users.start, n_threads)
             report(part.n_rows * self.n_items)
 
     def prefers_pairs(self, histories: Rows, pairs: Rows) -> bool:

@@ -21,22 +21,31 @@ class TieOrder(NamedTuple):
 
     items: Array
     places: Array  # of each item in `items`, or -1
+    popularity: Array | None = None  # of every item, if that is what they are in order of
 
     @classmethod
-    def of(cls, items: Array, n_items: int) -> Self:
+    def of(cls, items: Array, n_items: int, popularity: Array | None = None) -> Self:
         places = np.full(n_items, -1, np.int32)
         places[items] = np.arange(len(items))
-        return cls(items.astype(np.int32), places)
+        return cls(items.astype(np.int32), places, popularity)
 
     @classmethod
     def by_popularity(cls, popularity: Array) -> Self:
-        return cls.of(np.argsort(-popularity, kind="stable"), len(popularity))
+        return cls.of(np.argsort(-popularity, kind="stable"), len(popularity), popularity)
 
     def restricted(self, allow: Array | None, deny: Array | None) -> Self:
         """Keep the positions in `allow` that are not in `deny`. Both may hold -1."""
-        return type(self)(
-            *_native.kernels.restrict_order(self.items, len(self.places), allow, deny)
-        )
+        items, places = _native.kernels.restrict_order(self.items, len(self.places), allow, deny)
+        return type(self)(items, places, self.popularity)
+
+    def boosted(self, boost: Array) -> Self:
+        """The same items in order of their popularity times their boost."""
+        keys = boost[self.items]
+        if self.popularity is not None:
+            popularity = self.popularity[self.items]
+            # An item that nobody has counts for a little, so that its boost still moves it.
+            keys *= np.where(popularity > 0, popularity, 1e-30)
+        return self.of(self.items[np.argsort(-keys, kind="stable")], len(self.places))
 
 
 def _check_size(values: Array | None, weights: Weights, name: str) -> None:
@@ -71,10 +80,19 @@ def rank(
         # Live traffic. The blocks and checks below would add a fifth to its time.
         row = np.empty((1, n_items), weights.dtype)
         weights.score_rows(histories, row, n_threads, unreported)
-        if boost is not None:
-            row *= boost.astype(row.dtype)
         seen = histories if exclude_seen else None
-        return _native.kernels.Selection(1, k, *order, seen, excluded, candidates).top_of(row)
+        selection = _native.kernels.Selection(
+            1, k, order.items, order.places, seen, excluded, candidates
+        )
+        if boost is None:
+            return selection.top_of(row)
+        selection.set_boost(boost, row.itemsize)
+        positions, scores = selection.top_of(row)
+        # No boost moves a score of 0, which needs the boosted order, and so a sort of all items.
+        if scores.all():
+            return positions, scores
+    if boost is not None:
+        order = order.boosted(boost)
     depth = max(1, min(k, len(order.items)))
     block = max(MIN_USERS, SHORTLISTED // depth)
     _memory.require(
@@ -92,19 +110,20 @@ def rank(
             selection = _native.kernels.Selection(
                 part.n_rows,
                 depth,
-                *order,
+                order.items,
+                order.places,
                 part if exclude_seen else None,
                 excluded and excluded.span(users),
                 pairs := candidates and candidates.span(users),
             )
+            if boost is not None:
+                selection.set_boost(boost, scores.itemsize)
             if pairs is None:
-                weights.select(part, order.items, boost, selection, n_threads, progress.advance)
+                weights.select(part, order.items, selection, n_threads, progress.advance)
             elif not by_pairs:
-                weights.select_by_rows(part, boost, selection, n_threads, progress.advance)
+                weights.select_by_rows(part, selection, n_threads, progress.advance)
             else:
                 values = weights.score_pairs(part, pairs, n_threads)
-                if boost is not None:
-                    values *= boost[pairs.indices]
                 threads = threads_for(256 * len(values), n_threads)
                 selection.offer_pairs(pairs._replace(values=values), threads)
                 progress.advance(part.n_rows * n_items)

@@ -114,7 +114,7 @@ class Weights(ABC):
         """out = histories @ B"""
         items = np.arange(self.n_items, dtype=np.int32)
         if self.prefers_columns(histories, items):
-            self._score_panels(histories, items, None, out, n_threads, report)
+            self._score_panels(histories, items, out, n_threads, report)
         else:
             self.score_rows(histories, out, n_threads, report)
 
@@ -122,7 +122,6 @@ class Weights(ABC):
         self,
         histories: Rows,
         items: Array,
-        boost: Array | None,
         selection: Any,
         n_threads: int,
         report: Report,
@@ -131,16 +130,14 @@ class Weights(ABC):
         # A whole row gives a high bar at once, which pays where much of the catalogue is wanted.
         deep = 24 * selection.k > len(items) > self.n_items / 4
         if not deep and self.prefers_columns(histories, items):
-            self._score_panels(histories, items, boost, selection, n_threads, report)
+            self._score_panels(histories, items, selection, n_threads, report)
         else:
-            self.select_by_rows(histories, boost, selection, n_threads, report)
+            self.select_by_rows(histories, selection, n_threads, report)
 
     def select_by_rows(
-        self, histories: Rows, boost: Array | None, selection: Any, n_threads: int, report: Report
+        self, histories: Rows, selection: Any, n_threads: int, report: Report
     ) -> None:
         for users, scores in self.row_blocks(histories, n_threads):
-            if boost is not None:
-                scores *= boost.astype(self.dtype)
             work = 8 * scores.size + 256 * len(scores) * selection.k
             selection.offer_scores(scores, users.start, threads_for(work, n_threads))
             report(scores.size)
@@ -149,7 +146,6 @@ class Weights(ABC):
         self,
         histories: Rows,
         items: Array,
-        boost: Array | None,
         target: Any,
         n_threads: int,
         report: Report,
@@ -160,7 +156,6 @@ class Weights(ABC):
         many = len(histories.indices) >= MIN_ENTRIES * self.n_items
         bounded, n_done = positive and many and not isinstance(target, np.ndarray), 0
         for block in self.column_blocks(items, n_threads):
-            scale = block.scale if boost is None else (block.scale * boost).astype(self.dtype)
             head = min(max(HEAD - n_done, 0), len(block.items))
             for part in spans(head, step) + spans(len(block.items), step, head):
                 sources = None if block.sources is None else block.sources[part]
@@ -171,7 +166,7 @@ class Weights(ABC):
                 _native.kernels.score_panels(
                     histories,
                     block.matrix,
-                    scale,
+                    block.scale,
                     block.items[part],
                     sources,
                     target,

@@ -50,8 +50,8 @@ cdef inline void pack(columns b, size top, real* panel) noexcept nogil:
                 ]
 
 
-cdef inline void pack_maxima(columns b, size top, real* panel) noexcept nogil:
-    """Give column p of the panel each row's largest weight in the p-th panel of b, or 0."""
+cdef inline void pack_maxima(columns b, const double* boost, size top, real* panel) noexcept nogil:
+    """Give column p of the panel each row's largest boosted weight in b's p-th panel, or 0."""
     cdef size width = panel_width(panel), height = min(<size>PACK_ROWS, b.n_rows - top), p, i, c
     cdef real largest[PACK_ROWS]
     cdef const real* source
@@ -61,6 +61,8 @@ cdef inline void pack_maxima(columns b, size top, real* panel) noexcept nogil:
         for c in range(p * width, min((p + 1) * width, b.count)):
             source = <const real*>b.matrix + b.sources[c] * b.n_rows + top
             factor = (<const real*>b.scale)[b.items[c]]
+            if boost:  # with room for rounding, as a score is boosted only after it is summed
+                factor *= <real>(1.01 * boost[b.items[c]])
             for i in range(height):
                 weight = source[i] * factor
                 largest[i] = weight if weight > largest[i] else largest[i]
@@ -76,12 +78,16 @@ cdef inline uint64_t promising(const real* maxima, const csr* x, size u, double 
 
 
 cdef inline void score_user(
-    const real* panel, columns b, const csr* x, size u, shortlists* h, real* out
+    const real* panel, columns b, const real* boost, const csr* x, size u, shortlists* h, real* out
 ) noexcept nogil:
+    """`boost` is that of the panel's columns, or null."""
     cdef real sums[MAX_WIDTH]
     cdef uint64_t hits
+    cdef size c
     sum_panel(panel, x, u, sums)
     if h:
+        for c in range(b.count if boost else 0):
+            sums[c] = boosted(sums[c], boost[c], <real>h.lowest)
         hits = above(sums, h.bars[u]) & <uint64_t>-1 >> (64 - b.count)
         while hits:
             offer(h, u, b.items[lowest_bit(hits)], sums[lowest_bit(hits)], True)
@@ -95,12 +101,14 @@ cdef void score_group(
     int n_threads,
 ) noexcept nogil:
     """Score as many panels as a panel has columns. With `visits`, skip the hopeless ones."""
-    cdef size width = panel_width(panel), n = group.n_rows, p, top, first, u
+    cdef size width = panel_width(panel), n = group.n_rows, p, top, first, u, c
     cdef uint64_t visited = 0
+    cdef real boost_of_panel[MAX_WIDTH]
+    cdef real* boost = &boost_of_panel[0] if h and h.boost else NULL
     cdef columns b
     if visits:
         for top in prange(0, n, PACK_ROWS, schedule="static", num_threads=n_threads):
-            pack_maxima(group, top, panel)
+            pack_maxima(group, h.boost, top, panel)
         for u in prange(x.n_rows, schedule="guided", num_threads=n_threads):
             cut_to_k(h, u)
             visits[u] = promising(panel, x, u, h.bars[u])
@@ -109,12 +117,14 @@ cdef void score_group(
         if visits and not visited >> p & 1:
             continue
         b = cut(group, p * width, width)
+        for c in range(b.count if boost else 0):
+            boost[c] = <real>h.boost[b.items[c]]
         for top in prange(0, n, PACK_ROWS, schedule="static", num_threads=n_threads):
             pack(b, top, panel)
         for first in prange(0, x.n_rows, USER_CHUNK, schedule="guided", num_threads=n_threads):
             for u in range(first, min(first + USER_CHUNK, x.n_rows)):
                 if not visits or visits[u] >> p & 1:
-                    score_user(panel, b, x, u, h, out)
+                    score_user(panel, b, boost, x, u, h, out)
 
 
 def score_panels(

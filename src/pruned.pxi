@@ -34,9 +34,7 @@ cdef inline size accumulate(
     return count
 
 
-def select_sparse(
-    histories, weights, const double[::1] boost, Selection selection, size first_user, int n_threads
-):
+def select_sparse(histories, weights, Selection selection, size first_user, int n_threads):
     """Offer the items that each history touches, then the others in the tie order, at 0."""
     cdef csr x = borrow(histories), b = borrow(weights)
     cdef double[:, ::1] sums = np.empty((n_threads, b.n_rows))
@@ -48,14 +46,14 @@ def select_sparse(
         t, user = threadid(), first_user + u
         for p in range(accumulate(&x, &b, u, &sums[t, 0], &marks[t, 0], &touched[t, 0])):
             j = touched[t, p]
-            offer(h, user, j, sums[t, j] if boost is None else sums[t, j] * boost[j], True)
+            offer(h, user, j, with_boost(h, j, sums[t, j]), True)
         cut_to_k(h, user)
         j = h.counts[user] + h.k  # after k zeros, no other can enter
         for p in range(h.n_allowed):
             if h.counts[user] == j or below_bar(h, user, entry(0, p)):
                 break
             if marks[t, h.order[p]] != u + 1:
-                offer(h, user, h.order[p], 0, True)
+                offer(h, user, h.order[p], with_boost(h, h.order[p], 0), True)
 
 
 def score_sparse_pairs(histories, weights, pairs, double[::1] out, int n_threads):

@@ -18,7 +18,19 @@ ctypedef struct shortlists:
     csr seen
     csr excluded
     csr candidates         # only for whole rows of scores
+    const double* boost    # per item; null for none
+    double lowest          # the lowest finite score, which an item gets whose boost is 0
     bint not_finite
+
+
+cdef inline real boosted(real score, real boost, real lowest) noexcept nogil:
+    """A negative score is divided, so that a larger boost never gives a lower score."""
+    cdef real result = score * boost if score >= 0 else score / boost
+    return lowest if (boost == 0) | (result < lowest) else result
+
+
+cdef inline double with_boost(const shortlists* h, size item, double score) noexcept nogil:
+    return boosted(score, h.boost[item], h.lowest) if h.boost else score
 
 
 cdef inline bint below_bar(const shortlists* h, size u, entry new) noexcept nogil:
@@ -90,6 +102,10 @@ cdef void offer_row(shortlists* h, size u, real* scores, size n_items) noexcept 
     cdef const int32_t* places = h.places
     cdef uint64_t hits
     cdef double bar
+    cdef const double* boost = h.boost
+    cdef real lowest = <real>h.lowest
+    for j in range(n_items if boost else 0):
+        scores[j] = boosted(scores[j], <real>boost[j], lowest)
     strike(&h.seen, u, scores)
     strike(&h.excluded, u, scores)
     if h.candidates.indptr:
@@ -104,7 +120,8 @@ cdef void offer_row(shortlists* h, size u, real* scores, size n_items) noexcept 
     while j + width <= n_items:
         # These items come in no useful order, so a score at the bar may still win its tie.
         bar = h.bars[u]
-        hits = above(scores + j, bar - fabs(bar) * 1e-6 - 1e-37)
+        bar = bar - fabs(bar) * 1e-6 - 1e-37 if bar > -FLT_MAX / 2 else -INFINITY
+        hits = above(scores + j, bar)
         while hits:
             offer(h, u, j + lowest_bit(hits), scores[j + lowest_bit(hits)], False)
             hits &= hits - 1
@@ -155,6 +172,12 @@ cdef class Selection:
     def k(self):
         return self.h.k
 
+    def set_boost(self, boost, size itemsize):
+        """Apply a float64 factor per item to the scores, which take `itemsize` bytes each."""
+        self.owners += (boost,)
+        self.h.boost = <double*>address(boost, 8)
+        self.h.lowest = -FLT_MAX if itemsize == 4 else -DBL_MAX
+
     def offer_scores(self, scores, size first_user, int n_threads):
         """Offer every item to a run of users, from a row of scores each, which is overwritten."""
         cdef size u, n_users, n, itemsize = scores.itemsize
@@ -169,10 +192,11 @@ cdef class Selection:
     def offer_pairs(self, scores, int n_threads):
         """Offer only the entries of a sparse users x items matrix of scores."""
         cdef csr m = borrow(scores)
-        cdef size u, p
+        cdef size u, p, item
         for u in prange(m.n_rows, nogil=True, schedule="guided", num_threads=n_threads):
             for p in range(m.indptr[u], m.indptr[u + 1]):
-                offer(&self.h, u, m.indices[p], m.values[p], True)
+                item = m.indices[p]
+                offer(&self.h, u, item, with_boost(&self.h, item, m.values[p]), True)
 
     def drain(self, items, scores, int n_threads):
         """Write the items, best first and padded."""

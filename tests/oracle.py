@@ -57,6 +57,11 @@ def assert_weights(B, expected):
     assert not B.diagonal().any() or np.abs(expected.diagonal()).max() > 1e-13
 
 
+def boosted(scores, boost):
+    """For boosts above 0."""
+    return np.where(scores < 0, scores / boost, scores * boost)
+
+
 def assert_top(top, scores, eligible, tolerance=2e-4):
     """`top` holds the best eligible items, up to swaps between near-ties, and then padding."""
     k = top.items.shape[1]

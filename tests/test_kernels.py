@@ -15,7 +15,7 @@ from ease_native._dense import DenseWeights
 from ease_native._ids import Labels
 from ease_native._log import Log
 from ease_native._rows import Rows
-from tests.oracle import assert_top, assert_weights, dense, interactions, textbook
+from tests.oracle import assert_top, assert_weights, boosted, dense, interactions, textbook
 
 seeds = st.integers(0, 2**32)
 int64s = st.integers(-(2**63), 2**63 - 1) | st.integers(-5, 70) | st.sampled_from([2**63 - 1, -1])
@@ -152,7 +152,7 @@ def test_candidates_by_either_route(monkeypatch, pieces, by_pairs, n_users):
     options = {"candidates": [*map(np.flatnonzero, mask)], "boost": boost, "deny": [3]}
     top = EASE(20).fit(X).recommend(range(n_users), **options)
     eligible = mask & (dense(X)[:n_users] == 0) & (np.arange(150) != 3)
-    assert_top(top, (X @ textbook(X, 20))[:n_users] * boost, eligible)
+    assert_top(top, boosted((X @ textbook(X, 20))[:n_users], boost), eligible)
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,16 @@ from hypothesis import strategies as st
 import ease_native
 from ease_native import EASE, _archive, _memory, _native, _planner, _precision
 from ease_native._factored import FactoredWeights
-from tests.oracle import T, assert_same, assert_top, assert_weights, dense, interactions, textbook
+from tests.oracle import (
+    T,
+    assert_same,
+    assert_top,
+    assert_weights,
+    boosted,
+    dense,
+    interactions,
+    textbook,
+)
 
 ROUTES = ["dual", "usual", "items first", "users first", "minimum degree", "nearly all"]
 
@@ -106,7 +115,7 @@ def test_factored_queries(isa, pieces, many_cores, X, route, share, count, by_co
                 query |= {"candidates": rng.random(rows.shape) < 0.5, "deny": [0]}
                 eligible &= query["candidates"] & (np.arange(n) > 0)
             boost = rng.uniform(0.5, 2, n)
-            assert_top(model.recommend(k=7, boost=boost, **query), scores * boost, eligible)
+            assert_top(model.recommend(k=7, boost=boost, **query), boosted(scores, boost), eligible)
         error = np.abs(model.predict(H) - H @ B)
         # A seen item's score is the difference of two numbers of the size of its value.
         assert (error <= 1e-4 * (abs(H) @ np.abs(B)).max() + 1e-6 * np.abs(dense(H)) + 1e-12).all()
