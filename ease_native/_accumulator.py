@@ -8,10 +8,11 @@ import numpy as np
 
 from ease_native import _gram, _interactions, _memory, _native, _threads
 from ease_native._errors import in_range
-from ease_native._ids import Labels
+from ease_native._ids import Id, Labels
 from ease_native._log import reordered
 from ease_native._progress import Progress, Report, spans
 from ease_native._rows import Array
+from ease_native._seen_users import SeenUsers
 from ease_native._tables import Columns
 from ease_native._variants import user_weights
 
@@ -22,7 +23,8 @@ STEP = 2048
 class GramAccumulator:
     """Sums X'X over batches of users, for `EASE.fit_gram`. It takes 4 n² bytes for n items.
 
-    Each user must come whole, in one batch: pairs of items across batches are not seen.
+    A batch holds all the rows of its users. To refuse a user who comes a second time, it also keeps
+    8 bytes for each user of a table. The rows of a matrix have no ids, so each is a new user.
 
     Parameters
     ----------
@@ -37,6 +39,8 @@ class GramAccumulator:
     >>> EASE(regularization=1).fit_gram(first).recommend(histories=[[1]], k=2).items.tolist()
     [[0, 2]]
     """
+
+    _users = SeenUsers()
 
     def __init__(self, *, user_damping: float = 0.0, n_threads: int | None = None) -> None:
         self.user_damping, self.n_threads = in_range("user_damping", user_damping, 0, 1), n_threads
@@ -57,9 +61,22 @@ class GramAccumulator:
         return self._counts[self._sorted()[1]]
 
     def add(self, X: Any, *, user: Any = None, item: Any = None, value: Any = None) -> Self:
-        """Add a batch of users, given as to `EASE.fit`. It may bring new items."""
+        """Add a batch of users, given as to `EASE.fit`. It may bring new items.
+
+        Raises
+        ------
+        ValueError
+            If a user was in an earlier batch. Nothing is added then.
+        """
         n_threads, columns = _threads.resolve(self.n_threads), Columns(user, item, value)
         source = _interactions.read(X, columns, "X")
+        users = self._users
+        if source.kept is not None:
+            batch, keys = SeenUsers.of(source.users)
+            if len(shared := users.shared_with(batch)):
+                first = source.users.ids.item(np.isin(keys, shared).argmax())
+                raise _counted_twice(first, len(shared), "this batch and an earlier one")
+            users = users.joined(batch)
         with self._growing(source.items, Columns() if source.kept is None else columns) as places:
             n = len(self._items)
             rows = reordered(source.rows, places, n)
@@ -71,10 +88,17 @@ class GramAccumulator:
                 _gram.walk(kernel, rows, transposed, self._sums, n_threads, progress.advance)
             self._counts += np.diff(transposed.indptr)
             self.n_users += rows.n_rows
+            self._users = users
         return self
 
     def merge(self, other: "GramAccumulator") -> Self:
-        """Add another's sums, which are of other users. It is not changed."""
+        """Add another's sums, which are of other users. It is not changed.
+
+        Raises
+        ------
+        ValueError
+            If a user is in both. Nothing is added then.
+        """
         if not isinstance(other, GramAccumulator) or other is self:
             raise TypeError("merge takes another GramAccumulator")
         if other.user_damping != self.user_damping:
@@ -82,6 +106,11 @@ class GramAccumulator:
         other._require_sound()
         if other._columns is None:
             return self
+        if len(shared := self._users.shared_with(other._users)):
+            names = (seen.name(int(shared[0])) for seen in (self._users, other._users))
+            known = next((name for name in names if name is not None), None)
+            raise _counted_twice(known, len(shared), "both accumulators")
+        users = self._users.joined(other._users)
         n_threads = _threads.threads_for(4 * len(other._sums), _threads.resolve(self.n_threads))
         with self._growing(other._items, other._columns) as places:
             for part in spans(len(places), STEP):
@@ -90,10 +119,11 @@ class GramAccumulator:
                 )
             self._counts[places] += other._counts
             self.n_users += other.n_users
+            self._users = users
         return self
 
     def __sizeof__(self) -> int:
-        return self._sums.nbytes + 64 * len(self._counts)
+        return self._sums.nbytes + 64 * len(self._counts) + self._users.nbytes
 
     def __repr__(self) -> str:
         return f"<GramAccumulator of {self.n_users:,} users and {len(self._items):,} items>"
@@ -143,6 +173,17 @@ class GramAccumulator:
         """The items, and where each of them is held."""
         labels, places = Labels.sort(self._items.ids, "the items")
         return labels, np.argsort(places).astype(np.int32)
+
+
+def _counted_twice(user: Id | None, count: int, where: str) -> ValueError:
+    who = "a user" if user is None else f"the user {user!r}"
+    more = f", as are {count - 1:,} more" if count > 1 else ""
+    hint = " To learn who it is, add all the batches to one accumulator." if user is None else ""
+    return ValueError(
+        f"{who} is in {where}{more}, so the pairs of their items across the two would be lost. "
+        "Nothing was added. Cut the data into batches by user, not by time or by row; "
+        f"ease_native.files.stream_interactions does so for files.{hint}"
+    )
 
 
 class AccumulatedGram:

@@ -76,7 +76,7 @@ def add(data: Dataset, X: Any, columns: Columns, item_features: Any) -> tuple[Da
                 batch.log._replace(users=new_places[batch.log.users]),
             ],
             (len(users), len(items)),
-        )
+        )._replace(origin=batch.log.origin and batch.log.origin._replace(n_earlier=len(log.users)))
     popularity = data.popularity + after.column_counts() - before.column_counts()
     retired = None if data.retired is None else data.retired[popularity[data.retired] == 0]
     data = replace(

@@ -32,9 +32,13 @@ def _from_mapping(features: Mapping[Any, Any]) -> tuple[Rows, Labels]:
     tags = [numbers.setdefault(tag, len(numbers)) for own in lists for tag in own]
     owners = np.repeat(positions, [len(own) for own in lists])
     log = Log(np.array(tags, np.int32), owners, (len(numbers), len(items)))
-    # None, NaN and pandas' NA, which is neither equal to itself nor not, are no tags.
-    present = np.array([tag is not None and str(tag == tag) == "True" for tag in numbers], bool)
+    present = np.array([_is_tag(tag) for tag in numbers], bool)
     return log.where(present[log.users]).rows(NAME), items
+
+
+def _is_tag(value: Any) -> bool:
+    """None, NaN, blank text and pandas' NA, which is neither equal to itself nor not, are none."""
+    return value is not None and str(value == value) == "True" and not _tables.is_blank(value)
 
 
 def _from_table(table: Any, item: Any) -> tuple[Rows, Labels]:
@@ -53,7 +57,7 @@ def _from_table(table: Any, item: Any) -> tuple[Rows, Labels]:
         ):
             raise TypeError(f"the column {series.name!r} of {NAME} holds lists; explode it first")
         codes, distinct = _tables.factorize(series)
-        missing = np.append(distinct != distinct, True)
+        missing = np.array([*(not _is_tag(tag) for tag in distinct.tolist()), True])
         if distinct.dtype.kind == "f" and (distinct[~missing[:-1]] % 1).any():
             raise TypeError(
                 f"the column {series.name!r} of {NAME} holds fractions, but its values are taken "

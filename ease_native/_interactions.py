@@ -1,16 +1,16 @@
 """The one place where matrices, tables and lists of ids become canonical rows and labels."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import accumulate, chain
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from ease_native import _memory, _tables, _times
+from ease_native import _memory, _strays, _tables, _times
 from ease_native._errors import warn
-from ease_native._ids import Labels, as_ids, as_list
-from ease_native._log import Log, Recency, not_finite, with_values
+from ease_native._ids import Labels, as_ids, as_list, could_map_ids
+from ease_native._log import Log, Origin, Recency, not_finite, with_values
 from ease_native._progress import spans
 from ease_native._rows import Array, Rows
 from ease_native._tables import Columns
@@ -20,11 +20,47 @@ def is_matrix(data: Any) -> bool:
     return data.dtype.kind not in "OUT" if isinstance(data, np.ndarray) else sp.issparse(data)
 
 
+def as_two_dimensional(data: Any) -> Any:
+    """A sparse array's row, which has one dimension, as a matrix of one row. All else is kept."""
+    return data.reshape(1, -1) if sp.issparse(data) and data.ndim == 1 else data
+
+
+def refuse_records(data: Any, name: str) -> None:
+    """Raise a TypeError if what should be a matrix has a row per interaction instead."""
+    if _could_be_records(data):
+        raise TypeError(
+            f"{name} looks like one record per interaction, such as (user, item, value), but only "
+            "a table or a two-dimensional matrix of real numbers is read. For records, pass "
+            f"pandas.DataFrame({name}, columns=[...]) and name its columns with user= and item=. "
+            f"For a matrix of users x items, pass scipy.sparse.csr_array(numpy.array({name}))."
+        )
+
+
+def _could_be_records(data: Any) -> bool:
+    """Tuples and fields are records. So are up to four columns whose first two look like ids."""
+    if isinstance(data, np.ndarray):
+        if data.dtype.names:
+            return True
+    elif not isinstance(data, Sequence) or isinstance(data, str | bytes) or not data:
+        return False
+    elif isinstance(data[0], tuple | Mapping | np.void) or hasattr(data[0], "_fields"):
+        return True
+    shape = data.shape if isinstance(data, np.ndarray) else np.shape(data[:1])
+    if len(shape) != 2 or not shape[0] or not 2 <= shape[1] <= 4:
+        return False
+    ids = np.asarray(data)[:, :2]
+    if ids.dtype.kind not in "iuf":
+        return ids.dtype.kind in "OSUT"
+    # Ratings and flags are small, and a matrix of counts has many zeros.
+    whole = np.isfinite(ids).all() and (ids >= 0).all() and (ids == ids.round()).all()
+    return bool(whole and ids.max() > 10 and ids.all(axis=1).mean() > 0.75)
+
+
 def as_matrix(data: Any, name: str) -> Any:
     """A SciPy sparse matrix or a NumPy array: two-dimensional, of real numbers, not copied."""
     if _tables.is_table(data):
         raise TypeError(f"{name} must be a SciPy or NumPy matrix, not a table")
-    matrix = data if sp.issparse(data) else np.asarray(np.ma.filled(data, 0))
+    matrix = as_two_dimensional(data) if sp.issparse(data) else np.asarray(np.ma.filled(data, 0))
     if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
         raise TypeError(
             f"{name} must be a two-dimensional matrix of real numbers, not {type(data).__name__} "
@@ -132,14 +168,20 @@ def from_table(table: Any, columns: Columns, name: str, items: Labels | None = N
         cols = np.append(items.find(own_items.ids, name), np.int32(-1))[cols]
         kept &= cols >= 0
     log = Log(rows, cols, (len(users), len(items)), values, times, dated)
-    log = log if kept.all() else log.where(kept)
+    whole = kept.all()
+    log = log if whole else log.where(kept)
+    log = log._replace(origin=Origin(name, True, None if whole else kept))
     return Source(log.rows(name), users, items, log, kept)
 
 
 def encode(series: Any) -> tuple[Labels, Array]:
-    """A column's ids, sorted, and each row's position in them: -1 for null."""
+    """A column's ids, sorted, and each row's position in them: -1 for null or blank text."""
     codes, distinct = _tables.factorize(series)
     labels, positions = Labels.sort(distinct, f"the column {series.name!r}")
+    if labels.kind is str and not all(map(str.strip, labels.ids)):
+        written = np.array([bool(text.strip()) for text in labels.ids])
+        labels, places = labels.only(written)
+        positions = np.append(np.where(written, places, np.int32(-1)), np.int32(-1))[positions]
     return labels, np.append(positions, np.int32(-1)).take(codes)
 
 
@@ -149,8 +191,25 @@ def _used(labels: Labels, positions: Array, kept: Array) -> tuple[Labels, Array]
     return labels, np.append(places, np.int32(-1))[positions]
 
 
-def id_list(row: Any, items: Labels, name: str) -> list[Any] | Array:
-    """One user's ids. An array with a number per item, and repeats, is a matrix's row instead."""
+def id_list(row: Any, items: Labels, name: str, column: Any = "item") -> list[Any] | Array:
+    """One user's ids, or the keys of their mapping. Whatever could mean something else is refused.
+
+    A Series of numbers with its own index holds ids only if it is named as the items' `column`. An
+    array with a number per item, and repeats, is a matrix's row.
+    """
+    if isinstance(row, Mapping):
+        return list(row)
+    if hasattr(row, "_fields"):
+        raise TypeError(f"{name} must be a list of ids, not a record; pass the records as a table")
+    if hasattr(row, "iloc") and row.ndim == 1:
+        if row.name is not None and row.name in (column, "item"):
+            return list(row.tolist())
+        if could_map_ids(row):
+            raise TypeError(
+                f"{name} is a Series that could hold ids, or a value for each id in its index; "
+                "pass its tolist() or its to_dict()"
+            )
+        row = row.to_numpy() if isinstance(row.dtype, np.dtype) else row
     per_item = isinstance(row, np.ndarray) and row.shape == (len(items),) and is_matrix(row)
     if per_item and len(np.unique(row)) < len(row):
         raise TypeError(
@@ -172,12 +231,18 @@ def as_lists(lists: Any, name: str) -> list[Any]:
     return as_list(lists, name)
 
 
-def from_lists(lists: Any, items: Labels, name: str) -> Rows:
+def from_lists(lists: Any, items: Labels, name: str, column: Any = "item") -> Rows:
     """A row from each list of ids or mapping of ids to values. Unknown items are skipped."""
     if type(lists) is not list:
         lists = as_lists(lists, name)
     plain = set(map(type, lists)) <= {list}
-    ids = lists if plain else [id_list(row, items, f"each element of {name}") for row in lists]
+    if not plain and all(map(sp.issparse, lists)):
+        stacked = sp.vstack([as_two_dimensional(row) for row in lists])
+        if stacked.shape[0] == len(lists):
+            return _from_item_matrix(stacked, items, name)
+    ids = lists
+    if not plain:
+        ids = [id_list(row, items, f"each element of {name}", column) for row in lists]
     if len(ids) == 1:
         positions = items.find(ids[0], name)
     elif not plain and all(isinstance(row, np.ndarray) for row in ids):
@@ -192,7 +257,8 @@ def from_lists(lists: Any, items: Labels, name: str) -> Rows:
         row.values() if isinstance(row, Mapping) else [1] * len(own)
         for row, own in zip(lists, ids, strict=True)
     )
-    values = as_matrix([list(chain.from_iterable(per_row))], f"the values of {name}")[0]
+    numbers = _tables.real_array([list(chain.from_iterable(per_row))])
+    values = as_matrix(numbers, f"the values of {name}")[0]
     rows = Rows(indptr, positions, values.astype(np.float64), len(items.ids))
     if not all(isinstance(row, Mapping) for row in lists):
         # A list stays binary beside a mapping: each pair is taken once.
@@ -210,6 +276,7 @@ def read(data: Any, columns: Columns, name: str) -> Source:
         if is_matrix(columns.time) or (np.ndim(columns.time) and type(columns.time) is not tuple):
             raise TypeError("time= must name a column of the table")
         return from_table(data, columns, name)
+    refuse_records(data, name)
     if columns[:3] != (None, None, None) or isinstance(columns.time, str):
         raise TypeError(
             "user=, item=, value= and time= name the columns of a pandas, Polars or Arrow table, "
@@ -242,7 +309,7 @@ def _with_times(rows: Rows, time: Any, name: str) -> Log:
         if (absent := (found == 0) & (zeros.find(users, rows.indices) < 0)).any():
             at = absent.argmax()
             raise ValueError(f"time stores nothing at row {users[at]}, column {rows.indices[at]}")
-    return Log(users, rows.indices, shape, rows.numbers(), found)
+    return Log(users, rows.indices, shape, rows.numbers(), found, origin=Origin(name, False))
 
 
 def per_user(
@@ -256,16 +323,23 @@ def per_user(
             if recency is None or log is None:
                 return rows, users
             log.require_like(recency.dated, name)
+            _strays.require_none_in_histories(log, recency)
             return log.decayed(rows, recency), users
         if is_matrix(data):
-            if data.ndim != 2 or data.shape[1] != len(items):
-                raise ValueError(
-                    f"{name} has shape {data.shape}, but the model's weights have shape "
-                    f"{(len(items), len(items))}: a matrix needs a row per user and a column per "
-                    "item. To give item ids, pass a list of lists."
-                )
-            return from_matrix(data, name), None
-    return from_lists(data, items, name), None
+            return _from_item_matrix(as_two_dimensional(data), items, name), None
+    return from_lists(data, items, name, columns.item), None
+
+
+def _from_item_matrix(matrix: Any, items: Labels, name: str) -> Rows:
+    if matrix.dtype.names:
+        refuse_records(matrix, name)
+    if matrix.ndim != 2 or matrix.shape[1] != len(items):
+        raise ValueError(
+            f"{name} has shape {matrix.shape}, but the model's weights have shape "
+            f"{(len(items), len(items))}: a matrix needs a row per user and a column per "
+            "item. To give item ids, pass a list of lists."
+        )
+    return from_matrix(matrix, name)
 
 
 def as_named(table: Any, columns: Columns) -> Columns:

@@ -18,6 +18,15 @@ class Recency(NamedTuple):
     dated: bool
 
 
+class Origin(NamedTuple):
+    """Where a log's events were read from, so that an error can name the row of one."""
+
+    name: str  # of the argument
+    is_table: bool
+    kept: Array | None = None  # which of the table's rows are in the log, unless all are
+    n_earlier: int = 0  # the events at the start of the log that the model already had
+
+
 class Log(NamedTuple):
     users: Array  # int32 positions
     items: Array
@@ -25,6 +34,7 @@ class Log(NamedTuple):
     values: Array | None = None
     times: Array | None = None  # as in _times
     dated: bool = False
+    origin: Origin | None = None  # None unless the events have just been read
 
     @classmethod
     def of(cls, rows: Rows) -> "Log":
@@ -43,7 +53,8 @@ class Log(NamedTuple):
         return cls(users, items, shape, values, times, logs[0].dated)
 
     def where(self, kept: Array) -> "Log":
-        return Log._make(f[kept] if isinstance(f, np.ndarray) else f for f in self)
+        fields = (f[kept] if isinstance(f, np.ndarray) else f for f in self)
+        return Log._make(fields)._replace(origin=None)
 
     def rows(self, name: str, rounding: float = 1e-14) -> Rows:
         """Repeats are summed, or count once if there are no values."""

@@ -4,11 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from ease_native import _interactions, _tables
 from ease_native._dataset import Dataset
-from ease_native._ids import Labels, as_ids
+from ease_native._ids import Labels, as_ids, has_row_numbers
 from ease_native._ranking import TieOrder
 from ease_native._rows import Array, Rows
 
@@ -84,16 +83,42 @@ def tie_order(state: Dataset, allow: Any, deny: Any) -> TieOrder:
     if allow is None and deny is None:
         return state.order
     return state.order.restricted(
-        None if allow is None else state.items.find(allow, "allow"),
-        None if deny is None else state.items.find(deny, "deny"),
+        None if allow is None else _listed(state.items, allow, "allow"),
+        None if deny is None else _listed(state.items, deny, "deny"),
     )
+
+
+def _listed(items: Labels, ids: Any, name: str) -> Array:
+    """The positions of these ids. An array with a 0 or a 1 for each item is a mask instead."""
+    per_item = isinstance(ids, np.ndarray) and ids.shape == (len(items),) and len(items) > 2
+    if per_item and ids.dtype.kind in "biuf" and np.isin(ids, (0, 1)).all():
+        raise TypeError(
+            f"{name} must be a list of ids, but looks like a mask of type {ids.dtype}; pass "
+            "model.items_[mask != 0]"
+        )
+    return items.find(ids, name)
+
+
+def _boost_by_id(items: Labels, boost: Any) -> dict[Any, Any]:
+    by_id = dict(boost.items())
+    if hasattr(boost, "iloc") and boost.ndim == 1:
+        if len(by_id) < len(boost) and any(by_id[key] != value for key, value in boost.items()):
+            repeated = boost.index[boost.index.duplicated()].tolist()[0]
+            raise ValueError(f"boost repeats items, such as {repeated!r}; give each one value")
+        per_item = len(boost) == len(items) and has_row_numbers(boost)
+        if per_item and not np.array_equal(items.ids, boost.index):
+            raise TypeError(
+                "boost is a Series whose index could be item ids or row numbers; pass its "
+                "to_dict() to go by id, or its to_numpy() to go in the order of items_"
+            )
+    return by_id
 
 
 def multipliers(state: Dataset, boost: Any) -> Array:
     """One per item. Whatever has `items()`, as a dict and a pandas Series do, is read by id."""
     n_items = len(state.items)
-    by_id = dict(boost.items()) if hasattr(boost, "items") else None
-    values = np.asarray(boost if by_id is None else list(by_id.values()))
+    by_id = _boost_by_id(state.items, boost) if hasattr(boost, "items") else None
+    values = _tables.real_array(np.ma.filled(boost, 1) if by_id is None else list(by_id.values()))
     if (
         values.ndim != 1
         or values.dtype.kind not in "biuf"
@@ -119,14 +144,13 @@ def multipliers(state: Dataset, boost: Any) -> Array:
 def one_history(state: Dataset, history: Any) -> Rows:
     if type(history) is list:
         return given(state, [history], "history")[0]
-    if sp.issparse(history) and history.ndim == 1:
-        history = history.reshape(1, -1)
+    history = _interactions.as_two_dimensional(history)
     if _tables.is_table(history) or (_interactions.is_matrix(history) and history.ndim == 2):
         data = history
     elif isinstance(history, Mapping):
         data = [history]
     else:
-        data = [_interactions.id_list(history, state.items, "history")]
+        data = [_interactions.id_list(history, state.items, "history", state.columns.item)]
     row, _ = given(state, data, "history")
     if row.n_rows != 1:
         raise ValueError(f"history must be one user's, but has {row.n_rows:,} users")

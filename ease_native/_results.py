@@ -2,12 +2,17 @@
 
 from collections.abc import Callable
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 
 from ease_native import _memory
 from ease_native._lazy import lazy
 from ease_native._rows import Array
+
+
+def _are_uuids(ids: Array) -> bool:
+    return len(ids) > 0 and type(ids[0]) is UUID
 
 
 class Recommendations:
@@ -19,7 +24,7 @@ class Recommendations:
         Whom each row is for: an id, or a row number where the histories named nobody.
         From `similar_items`, the items that were asked about.
     items : ndarray of shape (n, k)
-        Item ids. A row with fewer than k candidates is padded with -1, or None for text ids.
+        Item ids. A row with fewer than k candidates is padded with -1, or None for text and UUIDs.
     scores : ndarray of shape (n, k)
         Their scores, padded with -inf.
     valid : ndarray of shape (n, k)
@@ -72,7 +77,7 @@ class Recommendations:
         _memory.require(80 * size, f"A table of {size:,} rows", "Pass fewer users at a time")
         rows, ranks = np.nonzero(self.valid)
         ids, positions = self._item_ids, self._positions[self.valid]
-        if len(positions) < len(ids):
+        if 0 < len(positions) < len(ids):
             ids, positions = ids[positions], np.arange(len(positions))
         return {
             self._columns[0]: take(self.users, rows),
@@ -88,12 +93,14 @@ class Recommendations:
         return pd.DataFrame(self._table(lambda ids, at: pd.Series(ids).array.take(at)), copy=False)
 
     def to_polars(self) -> Any:
-        """As `to_pandas`, for Polars."""
+        """As `to_pandas`, for Polars. It has no type for UUIDs, so they become their text."""
         import polars as pl
 
         def take(ids: Array, at: Array) -> Any:
-            text = ids.dtype == object
-            return (pl.Series(ids.tolist(), dtype=pl.String) if text else pl.Series(ids)).gather(at)
+            if ids.dtype != object:
+                return pl.Series(ids).gather(at)
+            texts = list(map(str, ids)) if _are_uuids(ids) else ids.tolist()
+            return pl.Series(texts, dtype=pl.String).gather(at)
 
         return pl.DataFrame(self._table(take))
 
@@ -102,6 +109,8 @@ class Recommendations:
         import pyarrow as pa
 
         def take(ids: Array, at: Array) -> Any:
+            if _are_uuids(ids):
+                return pa.array([i.bytes for i in ids], pa.uuid()).take(at)
             return pa.array(ids, pa.large_string() if ids.dtype == object else None).take(at)
 
         return pa.table(self._table(take))

@@ -1,8 +1,10 @@
-"""Reads the columns of pandas, Polars and Arrow tables."""
+"""Reads the columns of pandas, Polars, Arrow and DuckDB tables."""
 
+from contextlib import suppress
 from decimal import Decimal
 from numbers import Real
 from typing import Any, NamedTuple
+from uuid import UUID
 
 import numpy as np
 
@@ -69,24 +71,85 @@ def columns_of(table: Any, wanted: list[Any]) -> list[Any]:
         table = pa.table(table.select(distinct))  # which may be a record batch
     frame = nw.from_native(table)
     if isinstance(frame, nw.LazyFrame):
-        frame = frame.select(*distinct).collect()
+        frame = nw.from_native(collected(frame.select(*distinct).to_native()))
     return [frame.get_column(column) for column in wanted]
 
 
 def collected(table: Any) -> Any:
-    """A lazy Polars frame's rows, whose order could differ each time that it ran."""
-    return table.collect() if hasattr(type(table), "explain") else table
+    """The rows of a lazy table, whose order could differ each time that it ran.
+
+    A DuckDB relation becomes an Arrow table. Whatever is not a lazy table is returned as it is.
+    """
+    if not is_table(table) or hasattr(type(table), "iloc") or hasattr(type(table), "column_names"):
+        return table
+    import narwhals as nw
+
+    frame = nw.from_native(table)
+    if not isinstance(frame, nw.LazyFrame):
+        return table
+    if frame.implementation.is_duckdb():
+        return _from_duckdb(frame.to_native())
+    return frame.collect().to_native()
+
+
+def _from_duckdb(relation: Any) -> Any:
+    """DuckDB hands UUIDs to Arrow as text, so they are given their type back."""
+    import pyarrow as pa
+
+    table = pa.table(relation)
+    for number, (field, sql_type) in enumerate(zip(table.schema, relation.types, strict=True)):
+        if str(sql_type) == "UUID" and field.type != pa.uuid():
+            texts = table[number].combine_chunks().dictionary_encode()
+            distinct = pa.array([UUID(t).bytes for t in texts.dictionary.to_pylist()], pa.uuid())
+            table = table.set_column(number, field.name, distinct.take(texts.indices))
+    return table
 
 
 def take(table: Any, rows: Array) -> Any:
     """The rows at these positions, in a table of the same kind."""
-    if hasattr(type(table), "column_names"):  # Arrow cannot take from views
-        import pyarrow as pa
+    if hasattr(type(table), "column_names"):
+        columns = [_plain_column(column).take(rows) for column in table.columns]
+        return type(table).from_arrays(columns, table.column_names, metadata=table.schema.metadata)
+    if not hasattr(type(table), "iloc"):
+        return table[rows]
+    table = table.copy(deep=False)
+    for number, dtype in enumerate(table.dtypes):
+        if hasattr(dtype, "pyarrow_dtype"):
+            column = table.iloc[:, number].array
+            if (plain := _plain_column(column.__arrow_array__())).type != dtype.pyarrow_dtype:
+                table.isetitem(number, type(column)(plain))
+    return table.take(rows)
 
-        plain = {"string_view": pa.large_string(), "binary_view": pa.large_binary()}
-        fields = [f.with_type(plain.get(str(f.type), f.type)) for f in table.schema]
-        table = table.cast(pa.schema(fields, table.schema.metadata))
-    return table.take(rows) if hasattr(type(table), "take") else table[rows]
+
+def _plain_column(column: Any) -> Any:
+    """An Arrow column without runs or views of text, from which Arrow cannot take rows."""
+    import pyarrow as pa
+
+    if pa.types.is_run_end_encoded(column.type):
+        import pyarrow.compute as pc
+
+        column = pc.run_end_decode(column)
+    plain = _without_views(column.type)
+    return column if plain == column.type else column.cast(plain)
+
+
+def _without_views(kind: Any) -> Any:
+    """The same Arrow type with ordinary text and bytes in place of views, at any depth."""
+    import pyarrow as pa
+
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(kind.index_type, _without_views(kind.value_type), kind.ordered)
+    if pa.types.is_map(kind):
+        return pa.map_(_without_views(kind.key_type), _without_views(kind.item_type))
+    fields = [kind.field(number) for number in range(kind.num_fields)]
+    fields = [field.with_type(_without_views(field.type)) for field in fields]
+    if pa.types.is_struct(kind):
+        return pa.struct(fields)
+    if pa.types.is_large_list(kind):
+        return pa.large_list(fields[0])
+    if pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind):
+        return pa.list_(fields[0], getattr(kind, "list_size", -1))
+    return {"string_view": pa.large_string(), "binary_view": pa.large_binary()}.get(str(kind), kind)
 
 
 def factorize(series: Any) -> tuple[Array, Array]:
@@ -105,15 +168,19 @@ def factorize(series: Any) -> tuple[Array, Array]:
         return codes, np.asarray(distinct)
     if series.null_count() == len(series):  # such a column may have no type
         return np.full(len(series), -1), np.empty(0, np.int64)
+    if kind == "object":  # Python's objects in Polars, which cannot compare them
+        places: dict[Any, int] = {None: -1}
+        codes = np.array([places.setdefault(value, len(places) - 1) for value in native.to_list()])
+        return codes, np.fromiter(places, object)[1:]
     if series.implementation.is_polars():
         return _factorize_polars(native)
     import pyarrow as pa
 
-    native = pa.table({"ids": native})["ids"]
+    native = _plain_column(pa.table({"ids": native})["ids"])
+    if isinstance(native.type, pa.BaseExtensionType):  # a UUID is stored as its 16 bytes
+        native = native.cast(native.type.storage_type)
     if pa.types.is_dictionary(native.type):  # it may hold unused values
-        plain = native.type.value_type
-        plain = pa.large_string() if str(plain) == "string_view" else plain
-        native = native.cast(pa.dictionary(native.type.index_type, plain)).cast(plain)
+        native = native.cast(native.type.value_type)
     encoded = native.dictionary_encode().combine_chunks()
     distinct = encoded.dictionary.to_numpy(zero_copy_only=False)
     return encoded.indices.fill_null(-1).to_numpy(), distinct
@@ -144,7 +211,32 @@ def numbers(series: Any) -> Array:
     if series.dtype.is_numeric() or series.dtype == nw.Boolean:
         return np.asarray(series.cast(nw.Float64).to_numpy(), np.float64)
     codes, distinct = factorize(series)  # categories, or numbers held as objects
-    for value in distinct:
-        if not isinstance(value, Real | Decimal) or isinstance(value, np.timedelta64):
-            raise TypeError(f"the column {series.name!r} must hold numbers, not {value!r}")
-    return np.asarray(np.append(distinct.astype(np.float64), np.nan)[codes])
+    floats = [as_number(value) for value in distinct]
+    if None in floats:
+        value = distinct[floats.index(None)]
+        raise TypeError(f"the column {series.name!r} must hold numbers, not {value!r}")
+    return np.asarray(np.array([*floats, np.nan])[codes])
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, Real | Decimal | np.bool_) and not isinstance(value, np.timedelta64)
+
+
+def is_blank(value: Any) -> bool:
+    """Whether this is text with nothing in it, which exports write for a missing value."""
+    return isinstance(value, str) and not value.strip()
+
+
+def as_number(value: Any) -> float | None:
+    """A number of any type, or the text of one, as a float. A blank is NaN, and all else None."""
+    if is_number(value) or isinstance(value, str):
+        with suppress(ValueError):
+            return np.nan if is_blank(value) else float(value)
+    return None
+
+
+def real_array(values: Any) -> Array:
+    """As `np.asarray`, but numbers that are held as objects, such as Decimals, become floats."""
+    array = np.asarray(values)
+    held_as_objects = array.dtype == object and all(map(is_number, array.flat))
+    return array.astype(np.float64) if held_as_objects else array

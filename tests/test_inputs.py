@@ -82,7 +82,7 @@ def arrow_backed(array):
     return pd.Series(pd.arrays.ArrowExtensionArray(array))
 
 
-TEXT = ["", "B ", "é\n\U0001f95b"]
+TEXT = [" A", "B ", "é\n\U0001f95b"]
 INTEGERS = [-5, 7, 2**62 + 1]
 
 

@@ -158,7 +158,7 @@ def test_malformed_requests(shop, options, message):
     ("options", "message"),
     [
         ({"histories": [T[1]]}, "looks like a row of a matrix"),
-        ({"histories": [sp.csr_matrix(T)[1]]}, "not a sparse row"),
+        ({"histories": [sp.csr_matrix(T)[1], [0]]}, "not a sparse row"),
         ({"users": [1], "candidates": np.array([[0, 1, 2]])}, "a mask or lists of ids"),
         ({"histories": pd.Series([[0], [0]], index=[101, 102])}, "index may or may not be user"),
         ({"histories": [[0]], "exclude": pd.DataFrame({"user": [9], "item": [1]})}, "row numbers"),

@@ -3,8 +3,10 @@
 import copy
 import logging
 import pickle
+import re
 import tempfile
 import threading
+import uuid
 from pathlib import Path
 
 import numpy as np
@@ -338,3 +340,41 @@ def test_a_refused_batch_changes_nothing_and_an_interrupted_one_is_never_used(mo
         total.add(T)
     with pytest.raises(ValueError, match="interrupted in the middle of a batch"):
         EASE().fit_gram(total)
+
+
+@pytest.mark.parametrize("spell", [int, "u{}".format, lambda n: uuid.UUID(int=n)])
+def test_a_user_in_two_batches_is_refused_and_changes_nothing(spell):
+    def batch(*users):
+        return pd.DataFrame({"user": [spell(u) for u in users], "item": [u % 7 for u in users]})
+
+    total = GramAccumulator()
+    for first in range(0, 60, 3):
+        total.add(batch(first, first + 1, first + 2), **IDS)
+    before = pickle.dumps(total)
+    for user in (0, 41, 59):
+        again, name = batch(user, 100).assign(item=99), re.escape(repr(spell(user)))
+        with pytest.raises(ValueError, match=f"user {name} is in this batch and an earlier one"):
+            total.add(again, **IDS)
+        with pytest.raises(ValueError, match=f"user {name} is in both accumulators"):
+            total.merge(GramAccumulator().add(again, **IDS))
+    assert pickle.dumps(total) == before
+    merged = copy.copy(total).merge(GramAccumulator().add(batch(100), **IDS))
+    with pytest.raises(ValueError, match="as are 1 more"):
+        merged.add(batch(5, 100, 101), **IDS)
+    assert total.add(batch(100), **IDS).n_users == 61
+
+
+def test_an_accumulator_knows_its_users_in_another_process_at_8_bytes_each(python, tmp_path):
+    users = [f"user {number}" for number in range(30_000)]
+    total = GramAccumulator().add(pd.DataFrame({"user": users, "item": 1}), **IDS)
+    assert len(pickle.dumps(total)) < 8 * len(users) + 110_000
+    with pytest.raises(TypeError, match=r"mix user ids of type str \('user \d+'\) and int \(7\)"):
+        total.add(pd.DataFrame({"user": [7], "item": 1}), **IDS)
+    (tmp_path / "total").write_bytes(pickle.dumps(total))
+    code = """
+        import pickle, pyarrow as pa
+        total = pickle.load(open("total", "rb"))
+        total.add(pa.table({"user": ["user 29999"], "item": [2]}), user="user", item="item")
+    """
+    path = str(tmp_path / "total")
+    assert "'user 29999' is in this batch" in python(code.replace('"total"', repr(path))).stderr
