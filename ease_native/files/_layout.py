@@ -1,103 +1,152 @@
-"""Settles a file's delimiter and header from its first rows."""
+"""Finds the table among a file's first rows: the titles above it, its header and its width."""
 
-import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Mapping
 from statistics import median_low
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ease_native.files import _names
+from ease_native.files._dialect import usual_width
+from ease_native.files._sources import Cells, Wanted, literal
 
-Cells = list[list[str]]
-
-# Of two that fit equally well, the earlier wins: commas and spaces also occur inside cells.
-DELIMITERS = ("\t", "::", ";", "|", ",")
 MAX_TITLE_ROWS = 50
 NULL_WORDS = ("NA", "N/A", "#N/A", "NULL", "null", "NaN", "nan", "None", "\\N", "<NA>")
 NUMBER_OR_DATE = re.compile(r"[-+]?\d[\d.,:/ TZ+-]*")
+LAYOUT_ADVICE = (
+    "If each line is a basket, give layout='baskets'; if it is a user and then their items, "
+    "layout='user-items'"
+)
 
 
-class Dialect(NamedTuple):
-    delimiter: str
-    quoted: bool
-    rows: Cells
+class Table(NamedTuple):
+    """What the first rows say about the table."""
+
+    n_skipped: int  # the rows above the data, with the header
+    names: list[str]
+    sample: Cells
+    about: str
+    checks: dict[str, str]  # conditions in SQL that no row may meet, each with its error in SQL
 
 
-def _parse(text: str, delimiter: str) -> Dialect:
-    if len(delimiter) > 1:  # which the csv module does not take
-        text = text.replace(delimiter, "\x1f")
-    single = delimiter if len(delimiter) == 1 else "\x1f"
-
-    def rows(**options: Any) -> Cells:
-        return list(csv.reader(io.StringIO(text), delimiter=single, **options))
-
-    if delimiter not in ",;":
-        # Such files seldom quote, and a title that starts with a quote must not swallow rows.
-        bare = rows(quoting=csv.QUOTE_NONE)
-        opened = [cell.strip() for row in bare for cell in row if cell.lstrip().startswith('"')]
-        closed = sum(len(cell) > 1 and cell.endswith('"') for cell in opened)
-        even = len({len(row) for row in bare[MAX_TITLE_ROWS:] or bare if len(row) > 1}) <= 1
-        if not opened or (even and closed < len(opened)):
-            return Dialect(delimiter, False, bare)
-    return Dialect(delimiter, True, rows(skipinitialspace=delimiter != " "))
+def checked(relation: str, checks: Mapping[str, str]) -> str:
+    """The relation, which fails at a row that meets one of the conditions."""
+    cases = " ".join(f"WHEN {test} THEN error({message})" for test, message in checks.items())
+    return f"(FROM {relation} WHERE CASE {cases} ELSE true END)" if checks else relation
 
 
-def usual_width(rows: Cells) -> tuple[int, float]:
-    """The commonest number of cells, preferring several, and the share of rows that have it."""
-    widths = Counter(len(row) for row in rows if any(map(str.strip, row)))
-    width = max(widths, key=lambda w: (widths[w] * (1 if w > 1 else 0.1), w), default=1)
-    return width, widths[width] / max(1, widths.total())
+def table(rows: Cells, wanted: Wanted, has_header: bool | None, label: str) -> Table:
+    """`has_header` is None where the rows are to show it."""
+    rows = [[cell.strip() for cell in row] for row in rows]
+    top, named, is_guess = _header(rows, wanted, has_header, label)
+    if top == len(rows) and len(wanted) > 1:  # an empty list of ids means just that
+        raise ValueError(f"{label} is empty, or has no row with two cells")
+    below = rows[top + named :]
+    width = usual_width(below or rows[top:])[0]
+    names = rows[top] if named else [""] * width
+    if any(names[width:]) or not any(map(any, below)):
+        width = len(names)
+    elif len(names) < width and any(any(r[len(names) :]) for r in below if len(r) == width):
+        raise ValueError(
+            f"{label}: the header has {len(names)} names, but the rows have {width} cells. "
+            f"{LAYOUT_ADVICE}"
+        )
+    names = (names + [""] * width)[:width]
+    sample = [row[:width] for row in below if len(row) >= width and row[:width] != names]
+    about = f"header in row {top + 1}" if named else "no header"
+    if titles := [row for row in rows[:top] if any(row)]:
+        shapes = {_shape(row) for row in sample[:MAX_TITLE_ROWS] if all(row) and _has_number(row)}
+        if named and len(titles) > 1 and all(_shape(row) in shapes for row in titles):
+            raise ValueError(
+                f"{label}: the rows above the header in row {top + 1} could be data or titles; "
+                "move the header to the top, or delete them"
+            )
+        about += f", skipped above it: {', '.join(repr(' '.join(r).strip()[:40]) for r in titles)}"
+    checks = _header_checks(names, sample) if named and is_guess else {}
+    return Table(top + named, names, sample, about, checks)
 
 
-def dialect(text: str, delimiter: str | None, one_column: bool) -> Dialect:
-    """The delimiter that cuts the most rows into the same number of cells."""
-    if delimiter is not None:
-        return _parse(text, {"tab": "\t", "\\t": "\t"}.get(delimiter, delimiter))
-
-    def fit(candidate: Dialect) -> tuple[float, int]:
-        width, share = usual_width(candidate.rows)
-        names = [name for row in candidate.rows[:5] if len(row) == width for name in row]
-        return (
-            (round(share, 1), sum(bool(_names.matches(names, r, None)) for r in ("user", "item")))
-            if width > 1
-            else (0, 0)
+def refuse_lists(rows: Cells, wanted: Wanted, label: str) -> None:
+    """Stop if nothing says which columns to read, and the rows are of many lengths."""
+    lengths = Counter(
+        max(at for at, cell in enumerate(row, 1) if cell.strip())
+        for row in rows
+        if any(map(str.strip, row))
+    )
+    if (
+        all(wanted.get(role, "") is None for role in _names.IDS)
+        and max(lengths, default=0) > len(wanted)
+        and max(lengths.values()) < 0.9 * lengths.total()
+        and not any(
+            _names.matches(row, role, None) for row in rows[:MAX_TITLE_ROWS] for role in _names.IDS
+        )
+    ):
+        first = next(row for row in rows if len(row) > 1)
+        raise ValueError(
+            f"{label}: its rows differ in length, and {[cell[:20] for cell in first[:8]]} has no "
+            f"obvious user column. {LAYOUT_ADVICE}; if it is a table, user= and item="
         )
 
-    best = max((_parse(text, d) for d in DELIMITERS if d in text or d == ","), key=fit)
-    if usual_width(best.rows)[0] == 1 and not one_column:
-        return _parse(text, " ")
-    return best
+
+def _shape(row: list[str]) -> tuple[str, ...]:
+    return tuple(re.sub(r"[^\W\d]+", "a", re.sub(r"\d+", "0", cell)) for cell in row)
 
 
-def header(
-    rows: Cells, wanted: Mapping[str, Any], has_header: bool | None, label: str
-) -> tuple[int, bool]:
-    """The number of rows above the table, and whether the table starts with names."""
-    rows = [[cell.strip() for cell in row] for row in rows]
+def _doubt(top: list[str]) -> str:
+    shown = [cell[:40] for cell in top[:8]]
+    return f"the first row, {shown}, could be data or names; say which with header="
+
+
+def _header_checks(names: list[str], sample: Cells) -> dict[str, str]:
+    """A row that was taken for names because numbers stand below it must stay unlike all rows."""
+    numeric = _numeric_columns(names, sample)
+    if not numeric or any(_names.matches(names, role, None) for role in _names.OBVIOUS):
+        return {}
+    same = [f"trim(c{at}) = {literal(name)}" for at, name in enumerate(names) if name]
+    no_number = " AND ".join(
+        f"NOT regexp_full_match(trim(c{at}), '({NUMBER_OR_DATE.pattern})?') "
+        f"AND trim(c{at}) NOT IN ({', '.join(map(literal, NULL_WORDS))})"
+        for at in numeric
+    )
+    is_alike = f"({' OR '.join(same)} OR {no_number}) AND ({' AND '.join(same)}) IS NOT TRUE"
+    return {is_alike: literal(_doubt(names))}
+
+
+def _numeric_columns(top: list[str], below: Cells) -> list[int]:
+    """The columns that have a word in the top row, and only numbers or dates below it."""
+    columns = [[cell for cell in column if cell] for column in zip(*below, strict=True)]
+    return [
+        at
+        for at, (name, column) in enumerate(zip(top, columns, strict=False))
+        if name not in ("", *NULL_WORDS) and column and all(map(NUMBER_OR_DATE.fullmatch, column))
+    ]
+
+
+def _header(
+    rows: Cells, wanted: Wanted, has_header: bool | None, label: str
+) -> tuple[int, bool, bool]:
+    """The number of rows above the table, whether it starts with names, and if that is a guess."""
     width, n_ids = usual_width(rows)[0], len(wanted.keys() & set(_names.IDS))
     filled = [sum(map(bool, row)) for row in rows]
     full = [at for at, n in enumerate(filled) if n >= n_ids and len(rows[at]) >= width - 1]
     if not full:
-        return len(rows), False
+        return len(rows), False, False
     given = {role: w for role, w in wanted.items() if isinstance(w, str) and not w.isdecimal()}
     sought = {role: None for role in wanted if role in _names.IDS} | given
     for at in full[:MAX_TITLE_ROWS] if has_header is not False else ():
         if all(_names.matches(rows[at], role, name) for role, name in sought.items()):
-            return at, True
+            return at, True, False
     # A row with fewer cells than usual, and none of them a number, may be a title.
     usual = median_low(filled[at] for at in full)
     first = next(at for at in full if filled[at] >= usual - 1 or _has_number(rows[at]))
+    is_guess = has_header is None and not given
     if has_header is None:
         below = [row for row in rows[first + 1 :] if len(row) == width]
         has_header = bool(given) or (width > 1 and _are_names(rows[first], below, label))
-    # Without a header, only a row that cannot hold the ids is taken for one.
-    return (
-        (first, True)
-        if has_header
-        else (next(at for at, n in enumerate(filled) if n >= n_ids), False)
-    )
+    if has_header:
+        return first, True, is_guess
+    # Without a header, only a row that cannot hold the ids is taken for a title.
+    return next(at for at, n in enumerate(filled) if n >= n_ids), False, False
 
 
 def _are_names(top: list[str], below: Cells, label: str) -> bool:
@@ -109,16 +158,13 @@ def _are_names(top: list[str], below: Cells, label: str) -> bool:
         pairs = list(zip(top, columns, strict=False))
         if _has_number(top) or any(name in column for name, column in pairs):
             return False
-        numeric = (name for name, c in pairs if c and all(map(NUMBER_OR_DATE.fullmatch, c)))
-        if set(numeric) - {"", *NULL_WORDS} or any(
+        if _numeric_columns(top, below) or any(
             _names.matches(top, role, None) for role in _names.OBVIOUS
         ):
             return True
         if sum(map(bool, top)) == 1:  # a list, with delimiters after its ids
             return False
-    raise ValueError(
-        f"{label}: the first row, {top[:8]}, could be data or names; say which with header="
-    )
+    raise ValueError(f"{label}: {_doubt(top)}")
 
 
 def _has_number(row: list[str]) -> bool:

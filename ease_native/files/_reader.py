@@ -18,9 +18,10 @@ import pyarrow.compute as pc
 
 from ease_native import _memory
 from ease_native._errors import warn
-from ease_native.files import _inputs, _query, _sources
-from ease_native.files._database import connect, explained
+from ease_native.files import _inputs, _query
+from ease_native.files._database import confine, connect, explained
 from ease_native.files._names import IDS
+from ease_native.files._opener import Opener
 from ease_native.files._options import Options
 from ease_native.files._query import FILTERED, HEADER, KEPT, NO_ID, RESPELLED
 from ease_native.files._sources import Source, literal
@@ -42,11 +43,12 @@ def reading(
         tempfile.TemporaryDirectory(prefix="ease-native-") as folder,
         connect(folder, on_disk) as database,
     ):
-        opener = _sources.Opener(database, Path(folder), wanted, options)
+        inputs = [_inputs.fetch(path, Path(folder)) for path in files]
+        confine(database, (part for file in inputs for part in file.parts), folder)
+        opener = Opener(database, Path(folder), wanted, options)
         reader = Reader(database, wanted, options, Path(folder) if on_disk else None)
-        for path in files:
-            with explained(path):
-                file = _inputs.fetch(path, Path(folder))
+        for file in inputs:
+            with explained(file.label):
                 for source in opener.open(file):
                     reader.add(source)
         yield reader

@@ -5,13 +5,17 @@ Each mention of a column takes the type of the constant that it is compared with
 
 import re
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from itertools import pairwise
 
 import duckdb
 
 from ease_native.files import _names
 from ease_native.files._cells import NULLS, Column
+from ease_native.files._database import connect
 from ease_native.files._layout import NUMBER_OR_DATE
+
+MAX_CHARS = 1_000_000
 
 _SYNTAX = {"and", "or", "not", "in", "is", "null", "like", "ilike", "between", "true", "false"}
 _JOINS = ("and", "or")
@@ -23,7 +27,38 @@ def _tokens(condition: str) -> list[tuple[str, str]]:
     """Each with its kind. DuckDB counts in bytes."""
     raw, found = condition.encode(), duckdb.tokenize(condition)
     ends = [start for start, _ in found[1:]] + [len(raw)]
-    return [(raw[a:b].decode(), kind.name) for (a, kind), b in zip(found, ends, strict=False)]
+    tokens: list[tuple[str, str]] = []
+    for (start, kind), end in zip(found, ends, strict=False):
+        token = raw[start:end].decode(), kind.name
+        if len(tokens) > 1 and tokens[-1][0] == "." and token[1] in ("identifier", "keyword"):
+            # A nested field, such as properties.price, is one name.
+            name = ".".join(_unquoted(text.strip()) for text in (tokens[-2][0], token[0]))
+            tokens[-2:] = [('"' + name.replace('"', '""') + '" ', "identifier")]
+        else:
+            tokens.append(token)
+    return tokens
+
+
+def _unquoted(word: str) -> str:
+    return word[1:-1].replace('""', '"') if word.startswith('"') else word
+
+
+@lru_cache  # every file of a pattern has the same conditions
+def _check(condition: str) -> None:
+    """Refuse all but a single condition without a subquery, as DuckDB's own parser sees it."""
+    if len(condition) > MAX_CHARS or re.search("[\0\ud800-\udfff]", condition):
+        raise ValueError(f"where= must be text of at most {MAX_CHARS:,} characters")
+    with connect() as database:
+        # Only a whole condition parses both by itself and in parentheses.
+        trees = [
+            database.execute("SELECT json_serialize_sql(?)", [query]).fetchall()[0][0]
+            for query in (f"SELECT 1 WHERE {condition}", f"SELECT 1 WHERE ({condition})")
+        ]
+    if any(tree.startswith('{"error":true') or '"class":"SUBQUERY"' in tree for tree in trees):
+        raise ValueError(
+            f"where= is not a condition in SQL on this row's columns: {condition!r}; write one "
+            'condition, without a subquery, such as "Quantity > 0"'
+        )
 
 
 def _type_beside(tokens: list[tuple[str, str]], at: int) -> str:
@@ -89,14 +124,13 @@ def translate(
     condition: str, names: Sequence[str], label: str, column: Callable[[int, str], str]
 ) -> str:
     """`column` gives the SQL for a position and a kind, as `typed` takes it."""
+    _check(condition)
     tokens, parts = _tokens(condition), []
     for at, (text, kind) in enumerate(tokens):
         word = text.strip()
-        if word == ";" or word.lower() == "select" or kind == "comment":
-            raise ValueError(f"where= must be one condition on the columns, not {condition!r}")
         following = tokens[at + 1] if at + 1 < len(tokens) else ("", "")
         is_call = following[0].startswith("(") or following[1] == "string_const"
-        name = word[1:-1].replace('""', '"') if word.startswith('"') else word
+        name = _unquoted(word)
         is_name = kind == "identifier" or (
             kind == "keyword" and _names.matches(names, "where", name)
         )
@@ -117,8 +151,4 @@ def translate(
             assert place is not None
             text = f"{column(place, _type_beside(tokens, at))} "
         parts.append(text)
-    try:
-        duckdb.SQLExpression(condition)
-    except duckdb.Error as error:
-        raise ValueError(f"where= is not a condition in SQL: {condition!r}") from error
     return f"({''.join(parts)})"
