@@ -33,9 +33,11 @@ def _bytes_of(array: Array) -> memoryview:
     return array.reshape(-1).view(np.uint8).data
 
 
-def write(path: str | os.PathLike[str], arrays: Mapping[str, Array]) -> None:
+def write(
+    path: str | os.PathLike[str], arrays: Mapping[str, Array], origin: _atomic.Origin | None = None
+) -> None:
     """Replace the file at `path` whole, or leave it as it was."""
-    with _atomic.replacing(path) as file:
+    with _atomic.replacing(path, origin=origin) as file:
         _write_members(file, arrays)
 
 

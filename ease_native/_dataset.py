@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ease_native import _features, _interactions, _times
+from ease_native import _features, _interactions, _strays, _times
 from ease_native._ids import Labels
 from ease_native._lazy import lazy
 from ease_native._log import Log, Recency
@@ -47,6 +47,7 @@ class Dataset:
         recency = Recency(
             _times.duration(half_life, log.dated, "half_life"), float(log.times.max()), log.dated
         )
+        _strays.require_none(log, recency.half_life)
         if 2 * np.count_nonzero(log.times < recency.now - 1e4 * recency.half_life) > len(log.times):
             raise ValueError(
                 f"half_life is {recency.half_life:g}, but most interactions are over 10,000 times "

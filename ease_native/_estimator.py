@@ -11,7 +11,7 @@ def parameter_defaults(estimator: type) -> dict[str, Any]:
     defaults: dict[str, Any] = {}
     for parameter in inspect.signature(estimator).parameters.values():
         if parameter.kind is parameter.VAR_KEYWORD:
-            parent = next(base for base in estimator.__bases__ if issubclass(base, Estimator))
+            parent: type = next(base for base in estimator.__bases__ if issubclass(base, Estimator))
             defaults = parameter_defaults(parent) | defaults
         elif parameter.kind is not parameter.VAR_POSITIONAL:
             defaults[parameter.name] = parameter.default
@@ -21,9 +21,13 @@ def parameter_defaults(estimator: type) -> dict[str, Any]:
 class Estimator:
     """The parameters are the constructor's arguments, kept as attributes of the same names."""
 
+    def _defaults(self) -> dict[str, Any]:
+        estimator: type = type(self)
+        return parameter_defaults(estimator)
+
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The parameters by name."""
-        names = parameter_defaults(type(self))
+        names = self._defaults()
         return {name: getattr(self, name) for name in names if hasattr(self, name)}
 
     def set_params(self, **params: Any) -> Self:
@@ -35,7 +39,7 @@ class Estimator:
         return self
 
     def __repr__(self) -> str:
-        defaults = parameter_defaults(type(self))
+        defaults = self._defaults()
         changed = (f"{n}={v!r}" for n, v in self.get_params().items() if v != defaults[n])
         return f"{type(self).__name__}({', '.join(changed)})"
 

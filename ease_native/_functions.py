@@ -42,6 +42,7 @@ def gram(X: Any, *, n_threads: int | None = None) -> Array:
     >>> gram([[2, 1], [0, 3]]).tolist()
     [[4.0, 2.0], [2.0, 10.0]]
     """
+    _interactions.refuse_records(X, "X")
     n_threads = _threads.resolve(n_threads)
     source = _gram.SparseGram(_interactions.from_matrix(X, "X"))
     n = source.n_items
@@ -66,6 +67,7 @@ def solve(X: Any, regularization: float = 500.0, **parameters: Any) -> Array:
     [[0.0, 0.4], [0.1818, 0.0]]
     """
     settings = EASE(regularization, **parameters)._settings()
+    _interactions.refuse_records(X, "X")
     data = _dataset.read(_interactions.as_matrix(X, "X"), Columns(None, None))
     weights = _solver.fit(
         Problem.of_data(data.decayed(settings.half_life), settings), factored=False
@@ -123,6 +125,7 @@ def top_k(
     >>> top_k([[1, 0, 0]], [[0, 1, 2], [0, 0, 0], [0, 0, 0]], k=2).items.tolist()
     [[2, 1]]
     """
+    _interactions.refuse_records(X, "X")
     k, n_threads = positive_int("k", k), _threads.resolve(n_threads)
     histories, B = _interactions.from_matrix(X, "X"), _interactions.as_matrix(B, "B")
     n = histories.n_columns

@@ -23,6 +23,7 @@ from ease_native import (
     _woodbury,
 )
 from ease_native._accumulator import AccumulatedGram, GramAccumulator
+from ease_native._atomic import Origin
 from ease_native._dataset import Dataset
 from ease_native._errors import NotFittedError, positive_int
 from ease_native._estimator import Estimator, parameter_defaults
@@ -290,7 +291,8 @@ class EASE(Estimator):
         def refitted(state: State) -> State:
             parameters = self._parameters()
             data, weights = edit(state, Settings.checked(parameters))
-            return State.of(data, parameters, weights, _metadata.updated(state.metadata))
+            new = State.of(data, parameters, weights, _metadata.updated(state.metadata))
+            return replace(new, origin=state.origin)
 
         return self._swap(refitted)
 
@@ -534,7 +536,7 @@ class EASE(Estimator):
         state = replace(state, parameters={**state.parameters, "n_threads": self.n_threads})
         if not include_users:
             state = state.without_users(_threads.resolve(self.n_threads))
-        _archive.write(path, state.to_arrays())
+        _archive.write(path, state.to_arrays(), state.origin)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, mmap: bool = False, verify: bool = True) -> Self:
@@ -543,6 +545,7 @@ class EASE(Estimator):
         With `mmap`, the weights are served from the file and shared between processes. They are
         read once for their checksum, unless `verify` is false.
         """
+        origin = Origin(path)
         try:
             state = State.from_arrays(_archive.read(path, _state.MAPPED if mmap else (), verify))
             model = cls.__new__(cls)  # a subclass's constructor may take other arguments
@@ -557,7 +560,7 @@ class EASE(Estimator):
             ValueError,
         ) as error:
             raise ValueError(f"{path} is not an intact ease-native model: {error}") from error
-        model._fitted = state
+        model._fitted = replace(state, origin=origin)
         return model
 
     def __sklearn_is_fitted__(self) -> bool:

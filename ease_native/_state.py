@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from ease_native import _memory, _metadata
+from ease_native._atomic import Origin
 from ease_native._dataset import Dataset
 from ease_native._dense import DenseWeights
 from ease_native._factored import FactoredWeights
@@ -33,6 +34,7 @@ class State(Dataset):
     parameters: dict[str, Any]  # those that it was fitted with
     weights: Weights
     metadata: Metadata = field(default_factory=dict)
+    origin: Origin | None = None  # the file that it was loaded from; never saved or pickled
 
     @classmethod
     def of(
@@ -73,14 +75,14 @@ class State(Dataset):
         arrays = {
             "format_version": np.array(FORMAT_VERSION, np.int64),
             "about": _to_json(about),
-            "items": _from_labels(self.items),
+            "items": self.items.to_array(),
             "popularity": self.popularity.astype(np.float64),
             "precision_diagonal": self.weights.diagonal,
             **_from_weights(self.weights),
             **_present("scale", self.weights.scales._asdict()),
         }
         if self.users is not None and self.histories is not None:
-            arrays["users"] = _from_labels(self.users)
+            arrays["users"] = self.users.to_array()
             arrays |= _from_rows("histories", self.histories)
         if self.log is not None:
             arrays |= _present("log", self.log._asdict())
@@ -108,7 +110,7 @@ class State(Dataset):
             if name not in arrays:
                 raise ValueError(f"it has no array {name!r}")
         about = json.loads(_get(arrays, "about", (-1,), "u1").tobytes())
-        items = _to_labels(arrays, "items")
+        items = Labels.from_array(arrays["items"], "items")
         n = len(items)
         diagonal = _get(arrays, "precision_diagonal", (n,), "f8")
         if not n or not (diagonal > 0).all():
@@ -117,7 +119,7 @@ class State(Dataset):
         if "users" in arrays:
             if not (items.ids[1:] > items.ids[:-1]).all():  # an update relies on it
                 raise ValueError("its items are out of order")
-            users = _to_labels(arrays, "users")
+            users = Labels.from_array(arrays["users"], "users")
             histories = _to_rows(arrays, "histories", len(users), n)
             if "log_times" in arrays:
                 log = _to_log(arrays, (len(users), n), bool(about["dated"]))
@@ -254,12 +256,3 @@ def _to_rows(arrays: Mapping[str, Array], name: str, n_rows: int, n_columns: int
 def _to_json(value: Any) -> Array:
     text = json.dumps(value, default=lambda scalar: scalar.item())
     return np.frombuffer(text.encode(), np.uint8)
-
-
-def _from_labels(labels: Labels) -> Array:
-    return _to_json(labels.ids.tolist()) if labels.kind is str else labels.ids
-
-
-def _to_labels(arrays: Mapping[str, Array], name: str) -> Labels:
-    ids = _get(arrays, name, (-1,), "u1", "i8", "u8")
-    return Labels.given(json.loads(ids.tobytes()), name) if ids.dtype == np.uint8 else Labels(ids)

@@ -239,3 +239,22 @@ def test_any_flipped_bit_in_a_large_array_s_header_is_a_value_error(path, mmap):
         path.write_bytes(damaged)
         with pytest.raises(ValueError, match="not an intact"):
             EASE.load(path, mmap=mmap)
+
+
+@posix
+def test_a_copy_of_a_private_model_is_private(known, path):
+    known.save(path)
+    path.chmod(0o600)
+    EASE.load(path).forget(users=[0]).prune(1).save(copy := path.with_name("copy.npz"))
+    assert copy.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_save_cannot_undo_another_writer_s_forget(shop, path):
+    shop.save(path)
+    first, second = EASE.load(path), EASE.load(path)
+    first.forget(users=["ann"]).save(path)
+    first.forget(users=["bo"]).save(path)
+    with pytest.raises(FileExistsError, match="another writer"):
+        second.forget(users=["cy"]).save(path)
+    assert EASE.load(path).users_.tolist() == ["cy", "di"]
+    assert str(path.parent).encode() not in pickle.dumps(first)

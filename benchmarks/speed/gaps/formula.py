@@ -75,7 +75,7 @@ def rank(
         scores[np.repeat(users, np.diff(rows.indptr)), rows.indices] = -np.inf
         own = given[start : start + BLOCK] if option in ("candidates", "exclude") else given
         if option == "boost":
-            scores *= own
+            scores = np.where(scores < 0, scores / own, scores * own)
         elif option in ("deny", "exclude"):
             scores[users[:, None], own] = -np.inf
         elif option:
