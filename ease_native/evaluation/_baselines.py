@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from ease_native import _interactions, _tables, _times
+from ease_native import _times
 from ease_native._log import Log
 from ease_native._pruned import PrunedWeights
 from ease_native._ranking import TieOrder
 from ease_native._rows import Array, Rows
-from ease_native.evaluation._exam import Exam
-from ease_native.evaluation._metrics import Marks
+from ease_native.evaluation._metrics import Hits
+from ease_native.evaluation._test_set import TestSet
 
 RECENT_DAYS = 14
 RECENT_SHARE = 0.05  # of the interactions, where the times' unit is unknown
@@ -22,44 +22,56 @@ def _diagonal(weights: Array) -> PrunedWeights:
     return PrunedWeights(rows.where(weights != 0), np.dtype(np.float64), None)
 
 
-def rank(exam: Exam, k: int, recent: Any) -> tuple[dict[str, Marks], list[str]]:
-    """The baselines by name, and what to say about them."""
-    data, n = exam.data, len(exam.data.items)
-    nothing = _diagonal(np.zeros(n))
-    marks = {"popular": exam.rank(nothing, exam.histories, k, exam.order)}
+def rank(test_set: TestSet, k: int, recent: Any) -> tuple[dict[str, Hits], list[str]]:
+    """The baselines by name, under the test set's filters and boosts, and what to say of them."""
+    data, n_items = test_set.data, len(test_set.data.items)
+    nothing = _diagonal(np.zeros(n_items))
+    order = _by_sales(test_set, data.popularity)
+    hits = {"popular": test_set.rank(nothing, test_set.histories, k, order, boosted=True)}
+    notes = ['"popular" ranks the items by their number of training users.']
     log = data.log
-    if log is None or log.times is None or data.histories is None:
-        if recent is not None:
-            raise ValueError("recent needs the training data's times; pass time= to fit")
-        return marks, []
-    if recent is None and not log.dated:
-        lately = log.times >= np.quantile(log.times, 1 - RECENT_SHARE, method="lower")
-    else:
-        length = _times.duration(RECENT_DAYS if recent is None else recent, log.dated, "recent")
-        lately = log.times > log.times.max() - length
-    sales = log.where(lately).rows("the log")
-    buyers = sales.positive().column_counts()
-    order = TieOrder.of(exam.order.items[np.argsort(-buyers[exam.order.items], kind="stable")], n)
-    marks["recent"] = exam.rank(nothing, exam.histories, k, order)
-    marks["buy again"] = exam.rank(_diagonal(np.ones(n)), _habits(exam), k, order, repeats=True)
-    return marks, [
-        f'"recent" ranks by buyers since {_times.show(log.times[lately].min(), log.dated)}.',
-        '"buy again" ranks a user\'s own items, by how often and how lately, then the recent ones.',
-    ]
+    if log is not None and log.times is not None and data.histories is not None:
+        if recent is None and not log.dated:
+            lately = log.times >= np.quantile(log.times, 1 - RECENT_SHARE, method="lower")
+        else:
+            length = _times.duration(RECENT_DAYS if recent is None else recent, log.dated, "recent")
+            lately = log.times > log.times.max() - length
+        order = _by_sales(test_set, log.where(lately).rows("the log").positive().column_counts())
+        hits["recent"] = test_set.rank(nothing, test_set.histories, k, order, boosted=True)
+        since = _times.show(log.times[lately].min(), log.dated)
+        notes.append(f'"recent" ranks them by their buyers since {since}.')
+    elif recent is not None:
+        raise ValueError("recent needs the training data's times; pass time= to fit")
+    if test_set.exclude_seen:
+        if "recent" in hits:  # which is all that remains of "buy again"
+            hits["buy again"] = hits["recent"]
+    elif "recent" in hits or test_set.pairs_in(test_set.histories).any():
+        own = _diagonal(np.ones(n_items) if test_set.boost is None else test_set.boost)
+        hits["buy again"] = test_set.rank(own, _habits(test_set), k, order, boosted=True)
+        notes.append('"buy again" puts a user\'s own items first, the most bought at the top.')
+    return hits, notes
 
 
-def _habits(exam: Exam) -> Rows:
-    data = exam.data
-    if exam.given is None:
+def _by_sales(test_set: TestSet, sales: Array) -> TieOrder:
+    """The allowed items by their sales times their boosts, and then by plain popularity."""
+    items = np.sort(test_set.order.items)
+    boost = np.ones(len(items)) if test_set.boost is None else test_set.boost[items]
+    keys = -test_set.data.popularity[items], -boost, -sales[items] * boost
+    return TieOrder.of(items[np.lexsort(keys)], len(sales))
+
+
+def _habits(test_set: TestSet) -> Rows:
+    """Each user's own items, valued by how often and how lately they were bought."""
+    data = test_set.data
+    if test_set.given is None:
         assert data.histories is not None
-        assert data.log is not None
-        return exam.of_users(_by_habit(data.histories, data.log))
-    if _tables.is_table(exam.given) and data.columns.time in _tables.column_names(exam.given):
-        columns = _interactions.as_named(exam.given, data.columns)
-        source = _interactions.from_table(exam.given, columns, "histories", data.items)
-        assert source.log is not None
-        return exam.of_users(_by_habit(source.rows, source.log), source.users)
-    return exam.histories
+        if data.log is not None:
+            return test_set.of_users(_by_habit(data.histories, data.log))
+    else:
+        rows, log, users = test_set.given_events()
+        if log is not None:
+            return _by_habit(rows, log).take(users)
+    return test_set.histories.positive()
 
 
 def _by_habit(rows: Rows, log: Log) -> Rows:

@@ -7,9 +7,11 @@ from ease_native import _dataset, _threads
 from ease_native._errors import positive_int
 from ease_native._model import EASE
 from ease_native._tables import Columns
-from ease_native.evaluation import _foreign, _splits
-from ease_native.evaluation._exam import Exam
-from ease_native.evaluation._report import Evaluation
+from ease_native.evaluation import _external_rankings, _leaks, _splits
+from ease_native.evaluation._metrics import Hits
+from ease_native.evaluation._report import Evaluation, Ranker
+from ease_native.evaluation._test_set import TestSet
+from ease_native.evaluation._verdict import Subject
 
 DEPTHS = (20, 50, 100)
 
@@ -28,6 +30,7 @@ def evaluate(
     k: int | Iterable[int] = DEPTHS,
     *,
     recent: Any = None,
+    allow_overlap: bool = False,
     train: Any = None,
     user: Any = None,
     item: Any = None,
@@ -56,11 +59,25 @@ def evaluate(
     recent : number or timedelta, optional
         The window of the recent bestsellers: 14 days, or where times are plain numbers, the last
         twentieth of the training interactions.
+    allow_overlap : bool
+        Skip the check that the model has not seen the test. Pass it for a test without times in
+        which nearly every pair is a repeat purchase.
     train, user, item, value, time
         Only with rankings: what they were made from, as for `EASE.fit`. The baselines need it.
     **options
-        Those of `EASE.recommend`. The filters apply to baselines and rankings too. Users whom the
-        model does not know get the most popular items, unless `unknown_users` is "raise".
+        Those of `EASE.recommend`. Filters and boosts apply to every ranker alike. `exclude_seen`
+        is by default as the model serves. Users whom the model does not know get the most popular
+        items, unless `unknown_users` is "raise".
+
+    Returns
+    -------
+    Evaluation
+        The metrics by name, with the baselines', and a verdict. Print it for a report.
+
+    Raises
+    ------
+    ValueError
+        If the training data or the histories hold the test, or there is nothing to find in it.
 
     Examples
     --------
@@ -69,26 +86,43 @@ def evaluate(
     0.5
     """
     ks, columns = _depths(k), Columns(user, item, value, time)
+    rank: Ranker
     if isinstance(model, EASE):
         if any(argument is not None for argument in (train, *columns)):
             raise TypeError(
                 "a fitted model knows its training data and columns, times included, from fit; "
                 "train= and the columns are for other rankings"
             )
-        state = model._state()
-        exam = Exam(state, test, histories, options, _threads.resolve(model.n_threads))
-        return Evaluation(exam, exam.rank(state.weights, exam.histories, ks[-1]), ks, recent)
-    if train is None:
+        state, n_threads = model._state(), _threads.resolve(model.n_threads)
+        test_set = TestSet(state, test, histories, _as_served(model, options), n_threads)
+
+        def rank_by_model(rules: TestSet) -> tuple[Hits, list[str]]:
+            return rules.rank(state.weights, rules.histories, ks[-1], rules.order), []
+
+        rank = rank_by_model
+        subject: Subject = "tuned model" if "validation" in model.metadata_ else "model"
+    elif train is None:
         raise TypeError(
             "model must be a fitted EASE; or rankings, with what they were made from as train=, "
             "for the baselines"
         )
-    data = _dataset.read(train, columns, name="train")
-    exam = Exam(data, test, histories, options, _threads.resolve(None))
-    ranked, notes = _foreign.read(model, exam, ks[-1])
-    result = Evaluation(exam, exam.mark(ranked), ks, recent, is_ours=False)
-    result.notes += notes
+    else:
+        data = _dataset.read(train, columns, name="train")
+        test_set = TestSet(data, test, histories, options, _threads.resolve(None))
+        rank, subject = _external_rankings.ranker(model, test_set, ks[-1]), "rankings"
+    if not allow_overlap:
+        _leaks.refuse_leaks(test_set)
+    result = Evaluation(test_set, rank, ks, recent, subject)
+    if test_set.data.histories is None:
+        result.notes.append("The model keeps no users, so whether it has seen the test is unknown.")
     return result
+
+
+def _as_served(model: EASE | None, options: dict[str, Any]) -> dict[str, Any]:
+    """The options, with `exclude_seen` as the model serves unless they say otherwise."""
+    if options.get("exclude_seen") is not None or not (model and model.__sklearn_is_fitted__()):
+        return options
+    return options | {"exclude_seen": model.metadata_.get("serving", {}).get("exclude_seen")}
 
 
 def holdout(
@@ -103,9 +137,22 @@ def holdout(
     seed: int = 0,
     **options: Any,
 ) -> Evaluation:
-    """In one call: `split` the data, fit a new model with the parameters of `model`, `evaluate` it.
+    """In one call, split the data, fit a new model on one part and evaluate it on the other.
 
-    The split is by time if there are times. `options` are those of `evaluate`, such as k.
+    Parameters
+    ----------
+    data, user, item, value, time, item_features
+        As for `EASE.fit`. The split is by time if `time` is given, and else at random.
+    model : EASE, optional
+        The new model takes its parameters, and serves as it does. It is not changed.
+    seed : int
+        The seed of a random split.
+    **options
+        Those of `evaluate`, such as k.
+
+    Returns
+    -------
+    Evaluation
 
     Examples
     --------
@@ -115,6 +162,7 @@ def holdout(
     train, test, _ = _splits.split(data, user=user, item=item, time=time, seed=seed)
     fitted = EASE(**({} if model is None else model.get_params()))
     fitted.fit(train, user=user, item=item, value=value, time=time, item_features=item_features)
-    result = evaluate(fitted, test, **options)
+    # The two parts share no event, so there is no leak to look for.
+    result = evaluate(fitted, test, **_as_served(model, options) | {"allow_overlap": True})
     result.notes.append(_splits.describe(time))
     return result

@@ -19,7 +19,7 @@ def parse(metric: Any) -> tuple[str, int]:
     return name, int(k)
 
 
-class Marks(NamedTuple):
+class Hits(NamedTuple):
     """A ranking that has been compared with the test set."""
 
     ranked: Array  # positions among the items, or -1
@@ -37,6 +37,16 @@ class Marks(NamedTuple):
             hits.append(np.flatnonzero(found >= 0) + part.start * depth)
         users, ranks = np.divmod(np.concatenate(hits), depth)
         return cls(ranked, users, ranks, np.diff(relevant.indptr), catalogue)
+
+    def of_users(self, chosen: Array) -> Self:
+        """The hits of the users at which the mask `chosen` is true."""
+        kept = chosen[self.users]
+        return self._replace(
+            ranked=self.ranked[chosen],
+            users=(np.cumsum(chosen) - 1)[self.users[kept]],
+            ranks=self.ranks[kept],
+            n_relevant=self.n_relevant[chosen],
+        )
 
     def per_user(self, name: str, k: int) -> Array:
         if name == "coverage":

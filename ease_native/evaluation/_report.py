@@ -1,15 +1,21 @@
-"""An evaluation's figures, and how they print."""
+"""An evaluation's figures."""
 
-import textwrap
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from ease_native._rows import Array
-from ease_native.evaluation import _baselines, _metrics
-from ease_native.evaluation._exam import Exam
-from ease_native.evaluation._metrics import Marks
+from ease_native.evaluation import _baselines, _metrics, _printing, _verdict
+from ease_native.evaluation._metrics import Hits
+from ease_native.evaluation._test_set import TestSet
+from ease_native.evaluation._verdict import Subject
+
+# Ranks under a test set's rules, and returns the hits with any notes on them.
+Ranker: TypeAlias = Callable[[TestSet], tuple[Hits, list[str]]]
+
+# From this share of the test pairs on, repeats get a table of their own.
+COMMON_REPEATS = 0.05
 
 
 class Scores(Mapping[str, float]):
@@ -39,17 +45,79 @@ class Scores(Mapping[str, float]):
         return repr(self._means)
 
 
-class Evaluation(Scores):
-    """A model's metrics beside its baselines'. It prints as a table.
+class Comparison(Scores):
+    """One table: a model's metrics beside its baselines', with the same test pairs and filters.
 
     Attributes
     ----------
     errors : dict
         Each metric's standard error.
     baselines : dict of Scores
-        "popular"; and with times, "recent" and "buy again".
+        "popular"; with times, "recent"; and with times or allowed repeats, "buy again".
     differences : dict of Scores
         The model less each baseline, with standard errors that are paired by user.
+    n_users : int
+        The number of users that the metrics are means over.
+    known_users, new_visitors : Comparison or None
+        The same for only the users with a history, and only those without. None if there are none.
+    """
+
+    known_users: "Comparison | None" = None
+    new_visitors: "Comparison | None" = None
+
+    def __init__(
+        self, hits: Hits, baselines: dict[str, Hits], ks: Sequence[int], known: Array | None = None
+    ) -> None:
+        super().__init__()
+        self.n_users = len(hits.ranked)
+        self.baselines = {name: Scores() for name in baselines}
+        self.differences = {name: Scores() for name in baselines}
+        for metric in _metrics.NAMES:
+            for k in ks:
+                self._add(key := f"{metric}@{k}", own := hits.per_user(metric, k))
+                for name, theirs in baselines.items():
+                    self.baselines[name]._add(key, other := theirs.per_user(metric, k))
+                    self.differences[name]._add(key, own - other)
+
+        def among(users: Array) -> Comparison | None:
+            if users.all():
+                same = Comparison.__new__(Comparison)
+                vars(same).update(vars(self))
+                return same
+            if not users.any():
+                return None
+            theirs = {name: baseline.of_users(users) for name, baseline in baselines.items()}
+            return Comparison(hits.of_users(users), theirs, ks)
+
+        if known is not None:
+            self.known_users, self.new_visitors = among(known), among(~known)
+
+    def best_baseline(self, metric: str) -> str:
+        """The name of the baseline with the highest `metric`; of equals, the simplest."""
+        return max(self.baselines, key=lambda name: self.baselines[name][metric])
+
+    def _groups(self) -> "dict[str, Comparison]":
+        """The two kinds of user, if there are both."""
+        if self.known_users is None or self.new_visitors is None:
+            return {}
+        return {"known_users": self.known_users, "new_visitors": self.new_visitors}
+
+
+class Evaluation(Comparison):
+    """How a model does beside simple baselines. It prints as a report that ends in a verdict.
+
+    It is the `Comparison` over all test users, and has these attributes too.
+
+    Attributes
+    ----------
+    verdict : str
+        Which ranker is best, by how much, whether that could be chance, and what to try if a
+        baseline wins.
+    metric : str
+        The metric that the verdict goes by.
+    with_repeats : Comparison or None
+        The same test with seen items allowed for every ranker. It is there if they were excluded,
+        and a twentieth or more of the test pairs are repeats.
     counts : dict
         users, cold_users, pairs, cold_item_pairs, cold_items and repeat_pairs of the test set.
     notes : list of str
@@ -57,88 +125,106 @@ class Evaluation(Scores):
     """
 
     def __init__(
-        self, exam: Exam, marks: Marks, ks: Sequence[int], recent: Any = None, is_ours: bool = True
+        self,
+        test_set: TestSet,
+        rank: Ranker,
+        ks: Sequence[int],
+        recent: Any = None,
+        subject: Subject = "model",
+        metric: str | None = None,
+        n_trials: int = 1,
     ) -> None:
-        super().__init__()
-        baselines, about = _baselines.rank(exam, max(ks), recent)
-        self.baselines = {name: Scores() for name in baselines}
-        self.differences = {name: Scores() for name in baselines}
-        for metric in _metrics.NAMES:
-            for k in ks:
-                self._add(key := f"{metric}@{k}", own := marks.per_user(metric, k))
-                for name, theirs in baselines.items():
-                    self.baselines[name]._add(key, other := theirs.per_user(metric, k))
-                    self.differences[name]._add(key, own - other)
-        self.counts = _count(exam)
-        self.notes = _notes(self.counts, exam, is_ours) + about
+        known = np.diff(test_set.histories.indptr) > 0
+        hits, own_notes = rank(test_set)
+        baselines, baseline_notes = _baselines.rank(test_set, max(ks), recent)
+        super().__init__(hits, baselines, ks, known)
+        self.counts = _count(test_set)
+        self.with_repeats = None
+        if test_set.exclude_seen and has_common_repeats(test_set):
+            relaxed = test_set.with_repeats()
+            baselines, baseline_notes = _baselines.rank(relaxed, max(ks), recent)
+            self.with_repeats = Comparison(rank(relaxed)[0], baselines, ks, known)
+        self.notes = [" ".join(baseline_notes), *_notes(self.counts, test_set, subject), *own_notes]
+        self.metric = metric or f"ndcg@{20 if 20 in ks else min(ks)}"
+        self.verdict = _verdict.verdict(self, self.metric, subject, n_trials)
+        self._own_name = "rankings" if subject == "rankings" else "model"
+        self._exclude_seen = test_set.exclude_seen
+
+    def _tables(self) -> dict[str, Comparison]:
+        tables: dict[str, Comparison] = {"all": self, **self._groups()}
+        if (repeats := self.with_repeats) is not None:
+            tables["with_repeats"] = repeats
+            tables |= {f"with_repeats/{name}": part for name, part in repeats._groups().items()}
+        return tables
 
     def records(self) -> list[dict[str, Any]]:
-        """A dict per metric and ranker, for any table library."""
-        rankers = {"model": self, **self.baselines}
+        """Every figure of every table as rows, for any table library.
+
+        Returns
+        -------
+        list of dicts
+            Each has a metric, ranker, value, error, model_lead, lead_error, table and users. The
+            table "all" comes first. In the others, the table's name also precedes the metric, as
+            in "new_visitors/recall@20", so that a metric and a ranker name one row.
+        """
         return [
             {
-                "metric": key,
+                "metric": key if table is self else f"{title}/{key}",
                 "ranker": name,
                 "value": scores[key],
                 "error": scores.errors[key],
-                "model_lead": self[key] - scores[key],
-                "lead_error": self.differences[name].errors[key] if name != "model" else 0.0,
+                "model_lead": table[key] - scores[key],
+                "lead_error": table.differences[name].errors[key] if name != "model" else 0.0,
+                "table": title,
+                "users": table.n_users,
             }
-            for key in self
-            for name, scores in rankers.items()
+            for title, table in self._tables().items()
+            for key in table
+            for name, scores in {"model": table, **table.baselines}.items()
         ]
 
     def __repr__(self) -> str:
-        def cell(scores: Scores, key: str, sign: str = "") -> str:
-            return f"{scores[key]:{sign}.4f} ±{scores.errors[key]:.4f}".replace("0.", ".")
-
-        columns = [["", *self], ["model", *(cell(self, key) for key in self)]]
-        for name, scores in self.baselines.items():
-            columns.append([name, *(cell(scores, key).split()[0] for key in self)])
-            columns.append(["model's lead", *(cell(self.differences[name], k, "+") for k in self)])
-        widths = [max(map(len, column)) for column in columns]
-        lines = [
-            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
-            for row in zip(*columns, strict=True)
-        ]
-        notes = (textwrap.fill(note, 100, subsequent_indent="  ") for note in self.notes)
-        return "\n".join([*lines, "", *notes])
+        return _printing.report(self, self._own_name, self._exclude_seen)
 
 
-def _count(exam: Exam) -> dict[str, int]:
-    relevant, histories = exam.relevant, exam.histories
-    known = np.zeros(len(exam.items), bool)
-    known[exam.places[:-1]] = exam.data.popularity > 0
-    cold = relevant.indices[~known[relevant.indices]]
-    repeats = relevant.find(histories.entry_rows(), exam.places[histories.indices]) >= 0
+def has_common_repeats(test_set: TestSet) -> bool:
+    return bool(test_set.pairs_in(test_set.histories).mean() >= COMMON_REPEATS)
+
+
+def _count(test_set: TestSet) -> dict[str, int]:
+    relevant, histories = test_set.relevant, test_set.histories
+    cold = relevant.indices[test_set.cold_pairs()]
     counts: dict[str, Any] = {
         "users": relevant.n_rows,
         "cold_users": np.count_nonzero(np.diff(histories.indptr) == 0),
         "pairs": len(relevant.indices),
         "cold_item_pairs": len(cold),
         "cold_items": len(np.unique(cold)),
-        "repeat_pairs": np.count_nonzero(repeats),
+        "repeat_pairs": np.count_nonzero(test_set.pairs_in(histories)),
     }
     return {name: int(count) for name, count in counts.items()}
 
 
-def _notes(counts: dict[str, int], exam: Exam, is_ours: bool) -> list[str]:
-    cold_users = "they get the most popular items" if is_ours else "they count like the others"
-    if not is_ours or exam.data.tags is not None:
-        cold_items = "they count like the others"
-    else:
-        cold_items = "nothing is known of them, and they count as misses unless hit by chance"
-    repeats = (
-        "seen items are excluded, so they count as misses"
-        if exam.exclude_seen
-        else "they can be hit"
-    )
-    return [
-        "Means over {users:,} users with {pairs:,} test pairs; ± is one standard error.".format_map(
-            counts
-        ),
-        f"Cold users, with no history: {counts['cold_users']:,}; {cold_users}.",
-        f"Cold items, with no training user: {counts['cold_items']:,}, in "
-        f"{counts['cold_item_pairs']:,} pairs; {cold_items}.",
-        f"Repeat purchases: {counts['repeat_pairs']:,}; {repeats}.",
+def _notes(counts: dict[str, int], test_set: TestSet, subject: Subject) -> list[str]:
+    """Say what the test set holds, and leave out the kinds of which it has none."""
+    notes = [
+        f"Users tested: {counts['users']:,}. Pairs of a user and an item to find: "
+        f"{counts['pairs']:,}."
     ]
+    if counts["cold_users"]:
+        served = "count like the others" if subject == "rankings" else "get the most popular items"
+        notes.append(f"New visitors, with no history: {counts['cold_users']:,}; they {served}.")
+    if counts["cold_items"]:
+        findable = subject == "rankings" or test_set.data.tags is not None
+        notes.append(
+            f"New items, with no training user: {counts['cold_items']:,}, in "
+            f"{counts['cold_item_pairs']:,} pairs; they count "
+            f"{'like the others' if findable else 'as misses unless hit by chance'}."
+        )
+    if counts["repeat_pairs"]:
+        scored = "they count as misses where seen items are excluded"
+        notes.append(
+            f"Repeat purchases: {counts['repeat_pairs']:,}; "
+            f"{scored if test_set.exclude_seen else 'they can be hit'}."
+        )
+    return notes

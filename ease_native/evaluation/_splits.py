@@ -192,5 +192,8 @@ def split(
 def describe(time: Any) -> str:
     """What `split` did."""
     if time is None:
-        return "A random fifth of each user's items was held out. A split by time is stricter."
+        return (
+            "A random fifth of each user's items was held out. If the data has times, name their "
+            "column: a split by time is stricter."
+        )
     return "The latest tenth of the interactions was held out, with any others of the same time."

@@ -2,9 +2,10 @@
 
 import logging
 import math
+import textwrap
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -15,18 +16,23 @@ from ease_native._errors import PrecisionError
 from ease_native._factored import FactoredWeights
 from ease_native._model import EASE
 from ease_native._progress import Progress
+from ease_native._ranking import TieOrder
 from ease_native._rows import Rows
 from ease_native._tables import Columns
 from ease_native._variants import Problem, Settings
-from ease_native.evaluation import _metrics, _search, _splits
-from ease_native.evaluation._exam import Exam
+from ease_native._weights import Weights
+from ease_native.evaluation import _leaks, _metrics, _search, _splits
 from ease_native.evaluation._kept_gram import KeptGram
-from ease_native.evaluation._report import Evaluation
+from ease_native.evaluation._printing import WIDTH
+from ease_native.evaluation._report import Evaluation, has_common_repeats
 from ease_native.evaluation._search import Point
 from ease_native.evaluation._space import SCALES, VARIANTS, Space
 from ease_native.evaluation._splits import Split
+from ease_native.evaluation._test_set import TestSet
 
 logger = logging.getLogger("ease_native")
+
+HitsByRule: TypeAlias = dict[bool, _metrics.Hits]  # by the value of exclude_seen
 
 
 @dataclass(frozen=True)
@@ -36,14 +42,16 @@ class Tuning:
     Attributes
     ----------
     model : EASE
-        The best, fitted on all the data.
+        The best, fitted on all the data. It serves with the `exclude_seen` that it was tuned with,
+        and keeps the validation's scores and verdict in `metadata_`.
     params : dict
         Its parameters that were searched or given.
     metric : str
+        The metric that the search went by.
     trials : list of dicts
         In order: the searched parameters, the "score", and the number of the "fit" that served it.
     validation : Evaluation
-        The best trial beside the baselines. It was chosen on these figures, so they lean high.
+        The best trial beside the baselines. Its verdict allows for the choice among many trials.
     """
 
     model: EASE
@@ -54,7 +62,8 @@ class Tuning:
 
     def __str__(self) -> str:
         effort = f"{len(self.trials)} trials, from {self.trials[-1]['fit']} fits"
-        return f"{self.model!r}\nis the best by {self.metric} of {effort}.\n\n{self.validation}"
+        chosen = textwrap.fill(f"{self.model!r} is the best by {self.metric} of {effort}.", WIDTH)
+        return f"{chosen}\n\n{self.validation}"
 
 
 def tune(
@@ -88,9 +97,19 @@ def tune(
     split : Split, optional
         Of `data`, to validate on. By default `evaluation.split`: by time, if there are times.
     seed : int
-        Of that default.
+        The seed of that default split, where it is random.
     **settings
         Parameters of `EASE`, which are held fixed, and options of `evaluate`.
+
+    Returns
+    -------
+    Tuning
+        The best model, with its parameters, the trials and the validation.
+
+    Raises
+    ------
+    ValueError
+        If the train part or the histories of `split` hold its test.
 
     Examples
     --------
@@ -106,30 +125,63 @@ def tune(
     start = defaults | fixed
     # Only a searched dropout may make up for a regularization of 0.
     n_threads = Settings.checked(start | ({"dropout": 0.5} if "dropout" in names else {})).n_threads
-    data, notes = _tables.collected(data), []
+    data, is_given = _tables.collected(data), split is not None
     if split is None:
         split = _splits.split(data, user=user, item=item, time=time, seed=seed)
-        notes.append(_splits.describe(time))
-    split = Split(*split)
+    split = Split(*map(_tables.collected, split))
     train = _dataset.read(split.train, Columns(user, item, value, time), item_features)
-    recent = settings.pop("recent", None)
-    exam = Exam(train, split.test, split.histories, settings, n_threads)
-    search = _Search(exam, names, start, name, k)
-    best, marks = search.run()
-    validation = Evaluation(exam, marks, [k], recent)
+    recent, allow_overlap = settings.pop("recent", None), settings.pop("allow_overlap", False)
+    test_set = TestSet(train, split.test, split.histories, settings, n_threads)
+    if is_given and not allow_overlap:
+        _leaks.refuse_leaks(test_set, repeats_are_possible=not _shares_rows(split, data))
+    search = _Search(test_set, names, start, name, k)
+    best, hits = search.run()
+    metric, exclude_seen = f"{name}@{k}", test_set.exclude_seen
+    validation = Evaluation(
+        test_set,
+        lambda rules: (hits[rules.exclude_seen], []),
+        [k],
+        recent,
+        "tuned model",
+        metric,
+        len(search.trials),
+    )
+    held_out = "The split was given." if is_given else _splits.describe(time)
     validation.notes += [
-        *notes,
-        "The parameters were chosen on this split, so its figures lean high.",
+        *([] if is_given else [held_out]),
+        "The parameters were chosen on this split, so the verdict asks for a wider lead.",
     ]
     trials = search.trials
     if "nonnegative" in names and not any(trial["nonnegative"] for trial in trials):
         validation.notes.append("nonnegative was not tried, as dense weights do not fit in memory.")
-    del search, exam, train, split
+    del search, test_set, train, split
     model = EASE(**best).fit(
         data, user=user, item=item, value=value, time=time, item_features=item_features
     )
+    model.annotate(
+        serving={"exclude_seen": exclude_seen}, validation=_summary(validation, held_out)
+    )
     params = {key: best[key] for key in best if key in names or key in fixed}
-    return Tuning(model, params, f"{name}@{k}", trials, validation)
+    return Tuning(model, params, metric, trials, validation)
+
+
+def _shares_rows(split: Split, data: Any) -> bool:
+    """Whether the train and test parts of a table have more rows than it, and so overlap."""
+    if not all(map(_tables.is_table, (data, split.train, split.test))):
+        return False
+    return len(split.train) <= len(data) < len(split.train) + len(split.test)
+
+
+def _summary(validation: Evaluation, split: str) -> dict[str, Any]:
+    """What a model keeps of its validation: plain figures and text, and no user's id."""
+    return {
+        "metric": validation.metric,
+        "scores": dict(validation),
+        "baselines": {name: dict(scores) for name, scores in validation.baselines.items()},
+        "split": split,
+        "counts": validation.counts,
+        "verdict": validation.verdict,
+    }
 
 
 def _names(variants: Any, timed: bool, tagged: bool, fixed: dict[str, Any]) -> list[str]:
@@ -147,18 +199,19 @@ class _Search:
     """An outer search over the inverses, and for each an inner one over its scales."""
 
     def __init__(
-        self, exam: Exam, names: list[str], start: dict[str, Any], metric: str, k: int
+        self, test_set: TestSet, names: list[str], start: dict[str, Any], metric: str, k: int
     ) -> None:
-        self.exam, self.names, self.metric, self.k = exam, names, metric, k
-        self.space = Space(exam.data, names, start)
+        self.test_set, self.names, self.metric, self.k = test_set, names, metric, k
+        self.space = Space(test_set.data, names, start)
         self.scales = {name: axis for name, axis in SCALES.items() if name in names}
         self.trials: list[dict[str, Any]] = []
         self.fits: dict[tuple[Any, ...], float] = {}
-        self.best: tuple[float, dict[str, Any], _metrics.Marks] | None = None
+        self.best: tuple[float, dict[str, Any], HitsByRule] | None = None
+        self.ranks_repeats_too = test_set.exclude_seen and has_common_repeats(test_set)
         self.failure: PrecisionError | None = None
         self.kept: tuple[tuple[Any, ...], KeptGram] | None = None
 
-    def run(self) -> tuple[dict[str, Any], _metrics.Marks]:
+    def run(self) -> tuple[dict[str, Any], HitsByRule]:
         n_axes = len(self.space.axes)
         with Progress("Tuning", 6 * n_axes + 1) as self.progress:
             _search.climb(self._fit, self.space.axes, *((2, 1) if n_axes > 1 else (1, 3)))
@@ -168,7 +221,7 @@ class _Search:
         return self.best[1:]
 
     def _fit(self, point: Point) -> float:
-        data = self.exam.data.decayed(self.space.half_life(point))
+        data = self.test_set.data.decayed(self.space.half_life(point))
         parameters = self.space.parameters(point, data)
         key = tuple(parameters.values())
         if key not in self.fits:
@@ -190,27 +243,27 @@ class _Search:
         return problem._replace(gram=self.kept[1])
 
     def _best_scales(self, data: Dataset, parameters: dict[str, Any]) -> float:
-        problem, histories = self._problem(data, parameters), self.exam.histories_in(data)
+        problem, histories = self._problem(data, parameters), self.test_set.histories_in(data)
         weights = _solver.fit(problem)
         if isinstance(weights, FactoredWeights) and self._densifies(weights, histories):
-            weights = weights.densify(self.exam.n_threads)
+            weights = weights.densify(self.test_set.n_threads)
         diagonal, parameters = weights.diagonal, dict(parameters)
         assert diagonal is not None
+        order = self.test_set.order_in(data)
 
         def score(scales: Point) -> float:
             trial = parameters | {name: round(x, 3) + 0.0 for name, x in scales.items()}
             rescaled = problem._replace(settings=Settings.checked(trial)).scales(diagonal)
-            marks = self.exam.rank(weights.rescaled(rescaled), histories, self.k)
-            return self._record(trial, marks)
+            return self._record(trial, weights.rescaled(rescaled), histories, order)
 
         # Dropping the negative weights cannot be undone, so the signed ones go first. The scales
         # are searched for whichever has been better so far.
         leader = dict(parameters) if self.best is None else self.best[1]
         scales, scores = {name: leader[name] for name in self.scales}, []
         both = "nonnegative" in self.names and isinstance(weights, DenseWeights)
-        for dropped in (False, True)[: 1 + both]:
+        for dropped in [False, True] if both else [False]:
             if dropped and isinstance(weights, DenseWeights):
-                weights.drop_negative(self.exam.n_threads)
+                weights.drop_negative(self.test_set.n_threads)
                 parameters["nonnegative"] = True
             axes = {name: axis._replace(start=scales[name]) for name, axis in self.scales.items()}
             n_rounds = 0 if both and dropped != leader["nonnegative"] else 1 + (self.best is None)
@@ -218,13 +271,22 @@ class _Search:
             scores.append(best)
         return max(scores)
 
-    def _record(self, parameters: dict[str, Any], marks: _metrics.Marks) -> float:
-        score = float(marks.per_user(self.metric, self.k).mean())
+    def _record(
+        self, parameters: dict[str, Any], weights: Weights, histories: Rows, order: TieOrder
+    ) -> float:
+        """Score one trial, and keep its hits if it is the best so far."""
+        hits = self.test_set.rank(weights, histories, self.k, order)
+        score = float(hits.per_user(self.metric, self.k).mean())
         searched = {name: parameters[name] for name in self.names}
         self.trials.append({**searched, "score": score, "fit": len(self.fits)})
         logger.info("Trial %d: %s", len(self.trials), self.trials[-1])
         if self.best is None or score > self.best[0]:
-            self.best = score, parameters, marks
+            by_rule = {self.test_set.exclude_seen: hits}
+            if self.ranks_repeats_too:  # for the second table, while these weights exist
+                by_rule[False] = self.test_set.with_repeats().rank(
+                    weights, histories, self.k, order
+                )
+            self.best = score, parameters, by_rule
         return score
 
     def _densifies(self, weights: FactoredWeights, histories: Rows) -> bool:

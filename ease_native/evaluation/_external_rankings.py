@@ -1,6 +1,7 @@
 """Reads rankings that were made elsewhere."""
 
 from collections.abc import Mapping
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -11,36 +12,45 @@ from ease_native._ids import Labels, as_list
 from ease_native._results import Recommendations
 from ease_native._rows import Array, Rows
 from ease_native._tables import Columns
-from ease_native.evaluation._exam import Exam
+from ease_native.evaluation._metrics import Hits
+from ease_native.evaluation._report import Ranker
+from ease_native.evaluation._test_set import TestSet
 
 NAME = "the rankings"
 
 
-def read(rankings: Any, exam: Exam, k: int) -> tuple[Array, list[str]]:
-    """The first k positions for each of the exam's users, and what to say about them.
-
-    What the exam's filters rule out is taken out, as it is for the baselines. Padding, a gap in the
-    ranks, an unknown item and an item's second mention keep their places, as -1.
-    """
-    if exam.boost is not None:
+def ranker(rankings: Any, test_set: TestSet, k: int) -> Ranker:
+    """Read the rankings once, to score them under any of the test set's rules."""
+    if test_set.boost is not None:
         raise TypeError("boost= needs a model's scores; apply it where the rankings are made")
     lists, named = (
-        _from_table(rankings, exam)
+        _from_table(rankings, test_set)
         if _tables.is_table(rankings)
-        else _from_lists(rankings, exam.items)
+        else _from_lists(rankings, test_set.items)
     )
-    exam.require_ids(named is not None, f"{NAME}, as a dict or a table,")
-    ids = np.arange(exam.n_rows) if exam.user_ids is None else exam.user_ids
-    lists = _request.matched(lists, named, NAME, ids, exam.n_rows).take(exam.sitting)
+    test_set.require_ids(named is not None, f"{NAME}, as a dict or a table,")
+    ids = np.arange(test_set.n_rows) if test_set.user_ids is None else test_set.user_ids
+    lists = _request.matched(lists, named, NAME, ids, test_set.n_rows).take(
+        test_set.evaluated_users
+    )
+    return partial(_score, lists, k)
+
+
+def _score(lists: Rows, k: int, test_set: TestSet) -> tuple[Hits, list[str]]:
+    """The hits among each user's first k items, and what to say about them.
+
+    What the test set's filters rule out is taken out, as it is for the baselines. Padding, a gap in
+    the ranks, an unknown item and an item's second mention keep their places, as -1.
+    """
     users, items = lists.entry_rows(), lists.indices
-    out = (items >= 0) & ~exam.admits(users, items)
+    out = (items >= 0) & ~test_set.admits(users, items)
     gone = np.append(0, np.cumsum(out))
     ranks = lists.numbers().astype(np.int64) - (gone[:-1] - gone[lists.indptr[users]])
     shown = ~out & (ranks < k)
     lengths = np.bincount(users[shown], minlength=lists.n_rows)
     first = np.zeros(len(items), bool)
     first[
-        np.unique(users.astype(np.int64) * (len(exam.items) + 1) + items, return_index=True)[1]
+        np.unique(users.astype(np.int64) * (len(test_set.items) + 1) + items, return_index=True)[1]
     ] = True
     ranked = np.full((lists.n_rows, ranks[shown].max(initial=0) + 1), -1, np.int32)
     ranked[users[shown & first], ranks[shown & first]] = items[shown & first]
@@ -55,7 +65,7 @@ def read(rankings: Any, exam: Exam, k: int) -> tuple[Array, list[str]]:
             f"Rankings shorter than {k:,}: {n_short:,}, of which {n_missing:,} are missing; the "
             "empty places count as misses."
         )
-    return ranked, notes
+    return test_set.hits(ranked), notes
 
 
 def _in_order(lengths: Array, items: Array) -> Rows:
@@ -89,12 +99,12 @@ def _from_lists(rankings: Any, items: Labels) -> tuple[Rows, Labels | None]:
     return _in_order(lengths, items.find(list(chain.from_iterable(lists)), NAME)), named
 
 
-def _from_table(table: Any, exam: Exam) -> tuple[Rows, Labels]:
+def _from_table(table: Any, test_set: TestSet) -> tuple[Rows, Labels]:
     names = _tables.column_names(table)
     key = next((name for name in ("rank", "score") if name in names), None)
     if key is None and len(names) > 2:
         raise ValueError(f"{NAME} need a column 'rank' or 'score', but have {names[:20]}")
-    columns = _interactions.as_named(table, Columns(*exam.data.columns[:2], key))
+    columns = _interactions.as_named(table, Columns(*test_set.data.columns[:2], key))
     series = _tables.select(table, columns, NAME)
     users, rows = _interactions.encode(series["user"])
     own, items = _interactions.encode(series["item"])
@@ -103,7 +113,7 @@ def _from_table(table: Any, exam: Exam) -> tuple[Rows, Labels]:
         raise ValueError(f"{NAME} have no {key} at row {np.isnan(keys).argmax()}")
     order = np.lexsort((-keys if key == "score" else keys, rows))
     order = order[rows[order] >= 0]
-    items = np.append(exam.items.find(own.ids, NAME), np.int32(-1))[items[order]]
+    items = np.append(test_set.items.find(own.ids, NAME), np.int32(-1))[items[order]]
     lists = _in_order(np.bincount(rows[order], minlength=len(users)), items)
     if key == "rank":  # from 0 or from 1. Equal ranks go one after another.
         gaps = np.clip(np.floor(keys[order] - keys.min(initial=1)) - lists.numbers(), 0, 2**31)

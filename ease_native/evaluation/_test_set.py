@@ -1,0 +1,212 @@
+"""A test set that has been matched to the training data, ready to score any number of rankings."""
+
+import copy
+from itertools import chain
+from typing import Any, Self
+
+import numpy as np
+
+from ease_native import _interactions, _ranking, _request, _tables
+from ease_native._dataset import Dataset
+from ease_native._errors import warn
+from ease_native._ids import Labels, as_list
+from ease_native._log import Log, reordered
+from ease_native._ranking import TieOrder
+from ease_native._rows import Array, Rows
+from ease_native._tables import Columns
+from ease_native._weights import Weights
+from ease_native.evaluation._metrics import Hits
+
+OPTIONS = ("exclude_seen", "allow", "deny", "candidates", "exclude", "boost", "unknown_users")
+
+
+def _columns_of(table: Any, data: Dataset) -> Columns:
+    """The columns of the fit, less a column of values or times that this table lacks."""
+    columns, names = _interactions.as_named(table, data.columns), _tables.column_names(table)
+    absent = [role for role in ("value", "time") if getattr(columns, role) not in names]
+    return columns._replace(**dict.fromkeys(absent))
+
+
+def _read_test(test: Any, data: Dataset) -> tuple[Rows, Array | None, Labels]:
+    """The relevant pairs; their users' ids, if any; and the training items with any new ones."""
+    users, items = None, data.items
+    if _tables.is_table(test):
+        source = _interactions.from_table(test, _columns_of(test, data)._replace(time=None), "test")
+        users, items = source.users.ids, items.union(source.items, "test")
+        rows = reordered(source.rows, items.find(source.items.ids, "test"), len(items))
+    else:
+        if not _interactions.is_matrix(test):
+            test = _interactions.as_lists(test, "test")
+            ids = chain.from_iterable(as_list(row, "each element of test") for row in test)
+            items = items.union(Labels.given(set(ids), "test"), "test")
+        rows = _interactions.per_user(test, items, data.columns, "test")[0]
+    # A return or a dislike is nothing to find.
+    rows = rows.positive()
+    if not len(rows.indices):
+        raise ValueError("test has no interactions with a value above 0, so nothing can be found")
+    return rows._replace(values=None), users, items
+
+
+class TestSet:
+    """The pairs to find, and the rules under which every ranker must find them.
+
+    Only the users who have test items are evaluated, and all arrays have a row for each of them.
+    """
+
+    __test__ = False  # pytest would take the name for a class of tests
+
+    def __init__(
+        self, data: Dataset, test: Any, histories: Any, options: dict[str, Any], n_threads: int
+    ) -> None:
+        if unknown := sorted(options.keys() - OPTIONS):
+            raise TypeError(
+                f"there is no option {unknown[0]!r}; recommend has {', '.join(OPTIONS)}"
+            )
+        self.test = _tables.collected(test)
+        self.data, self.given, self.n_threads = data, _tables.collected(histories), n_threads
+        relevant, self.user_ids, self.items = _read_test(self.test, data)
+        self.n_rows, self.options = relevant.n_rows, options
+        for name in ("histories", "candidates", "exclude"):
+            if (given := options.get(name, histories if name == "histories" else None)) is not None:
+                self.require_ids(_tables.is_table(given), name)
+        self.evaluated_users = relevant.filled()
+        self.relevant = relevant.take(self.evaluated_users)
+        # `items` has the training items and any that only the test has. These map between the two.
+        self.positions = data.items.find(self.items.ids, "test")
+        self.places = np.append(self.items.find(data.items.ids, "test"), np.int32(-1))
+        self.catalogue = np.zeros(len(self.items), bool)
+        self.catalogue[self.places[:-1]] = True
+
+        self.exclude_seen = options.get("exclude_seen") is None or bool(options["exclude_seen"])
+        self.order = self.order_in(data)
+        self.candidates, self.excluded = (
+            self._filter(options.get(name), name) for name in ("candidates", "exclude")
+        )
+        boost = options.get("boost")
+        self.boost = None if boost is None else _request.multipliers(data, boost)
+        self._origin = self._find_users(options.get("unknown_users", "popular"))
+        self.histories = self.histories_in(data)
+        if histories is None and not len(self.histories.indices):
+            warn("no user of test has training data; for users who were held out, pass histories=")
+
+    def with_repeats(self) -> Self:
+        """The same pairs and filters, but that a ranker may offer what a user already has."""
+        other = copy.copy(self)
+        other.exclude_seen = False
+        return other
+
+    def columns_of(self, table: Any) -> Columns:
+        return _columns_of(table, self.data)
+
+    def require_ids(self, has_ids: bool, name: str) -> None:
+        if self.user_ids is not None and not has_ids:
+            raise TypeError(
+                f"test is a table, whose users have no order, so {name} must name theirs"
+            )
+
+    def _filter(self, given: Any, name: str) -> Rows | None:
+        if given is None:
+            return None
+        rows = _request.per_user_filter(self.data, given, name, self.user_ids, self.n_rows)
+        return rows.take(self.evaluated_users)
+
+    def _find_users(self, unknown_users: str) -> Array | None:
+        """Where the users are in the training data, unless their histories were given."""
+        if self.given is not None:
+            return None
+        if self.user_ids is not None:
+            ids = self.user_ids[self.evaluated_users]
+            return _request.histories(self.data, ids, None, unknown_users)[0].origin
+        n_users = _request.histories(self.data, None, None, unknown_users)[0].n_rows
+        if self.n_rows != n_users:
+            raise ValueError(
+                f"test needs a row for each of the {n_users:,} training users, but has "
+                f"{self.n_rows:,}; for other users, pass histories="
+            )
+        return self.evaluated_users
+
+    def of_users(self, rows: Rows, named: Labels | None = None) -> Rows:
+        """Pick from rows of all the training users, or of all the given histories."""
+        if self._origin is not None:
+            return rows.take(self._origin, self._origin)
+        rows = _request.matched(rows, named, "histories", self.user_ids, self.n_rows)
+        return rows.take(self.evaluated_users)
+
+    def histories_in(self, data: Dataset) -> Rows:
+        """`data` is the test set's, perhaps with another half-life."""
+        if self.given is not None:
+            return self.of_users(*_request.given(data, self.given, "histories"))
+        assert data.histories is not None
+        return self.of_users(data.histories)
+
+    def order_in(self, data: Dataset) -> TieOrder:
+        """The allowed items, as a model of `data` would settle their equal scores."""
+        return _request.tie_order(data, self.options.get("allow"), self.options.get("deny"))
+
+    def training_users(self) -> Array | None:
+        """Each user's row in the training data, or -1. It is None if nothing says who they are."""
+        data = self.data
+        if self._origin is not None or data.users is None or data.histories is None:
+            return self._origin
+        if self.user_ids is not None:
+            # Histories may come with ids of their own, such as text beside the model's numbers.
+            named = Labels.given(self.user_ids[self.evaluated_users], "test")
+            return data.users.find(named.ids, "test") if named.kind is data.users.kind else None
+        if self.n_rows == len(data.users):
+            # The parts of a split matrix keep their rows. Then a row that was trained on at all
+            # holds the history that is given for it.
+            trained, given = data.histories.take(self.evaluated_users), self.histories
+            users = given.entry_rows()
+            missing = trained.find(users, given.indices) < 0
+            if not np.diff(trained.indptr)[users[missing]].any():
+                return self.evaluated_users
+        return None
+
+    def given_events(self) -> tuple[Rows, Log | None, Array]:
+        """The given histories without any decay, their events if timed, and each user's row."""
+        if not _tables.is_table(self.given):
+            return self.histories, None, np.arange(self.relevant.n_rows, dtype=np.int32)
+        columns = self.columns_of(self.given)
+        source = _interactions.from_table(self.given, columns, "histories", self.data.items)
+        ids = self.evaluated_users if self.user_ids is None else self.user_ids[self.evaluated_users]
+        log = None if columns.time is None else source.log
+        return source.rows, log, source.users.find(ids, "histories")
+
+    def pairs_in(self, rows: Rows) -> Array:
+        """A mask of the test pairs that `rows` has. Its columns are the training items."""
+        return rows.find(self.relevant.entry_rows(), self.positions[self.relevant.indices]) >= 0
+
+    def cold_pairs(self) -> Array:
+        """A mask of the test pairs whose item has no training user."""
+        return np.append(self.data.popularity, 0)[self.positions[self.relevant.indices]] <= 0
+
+    def rank(
+        self, weights: Weights, histories: Rows, k: int, order: TieOrder, boosted: bool = False
+    ) -> Hits:
+        """Rank under the test set's rules. `boosted` says that the boosts are already applied."""
+        positions, _ = _ranking.rank(
+            weights,
+            histories,
+            min(k, weights.n_items),
+            order,
+            self.n_threads,
+            self.exclude_seen,
+            self.candidates,
+            self.excluded,
+            None if boosted else self.boost,
+        )
+        return self.hits(self.places[positions])
+
+    def admits(self, users: Array, items: Array) -> Array:
+        """Whether the filters let each user have that one of `self.items`."""
+        allowed = ~self.catalogue & (self.options.get("allow") is None)
+        allowed[self.places[self.order.items]] = True
+        admitted, own = allowed[items], self.positions[items]
+        for rows in (self.histories if self.exclude_seen else None, self.excluded):
+            admitted &= rows is None or rows.find(users, own) < 0
+        return np.asarray(
+            admitted & (self.candidates is None or self.candidates.find(users, own) >= 0)
+        )
+
+    def hits(self, ranked: Array) -> Hits:
+        return Hits.of(ranked, self.relevant, self.catalogue)
