@@ -132,7 +132,12 @@ def test_metrics_errors_and_the_paired_baseline(k, filtered):
     result = evaluate(model, test, k=k, boost=boost, **filters)
     users = np.flatnonzero(np.diff(test.indptr))
     ours = model.recommend(k=k, boost=boost, **filters).items[users]
-    popular = model.recommend(k=k, boost=np.zeros(60), **filters).items[users]
+    sales = np.tile(model.popularity_ * (boost if filtered else 1), (X.shape[0], 1))
+    sales[dense(train) > 0] = -1
+    if filtered:
+        sales[filters["exclude"]] = sales[:, filters["deny"]] = -1
+    popular = np.argsort(-sales, kind="stable")[:, :k]
+    popular = np.where(np.take_along_axis(sales, popular, 1) < 0, -1, popular)[users]
     own, other = (
         pd.DataFrame(
             by_hand(r.tolist(), set(test[[u]].indices), k) for u, r in zip(users, top, strict=True)
@@ -234,16 +239,11 @@ def test_cold_users_cold_items_and_repeats_all_count(shop):
     }
     assert result["Recall@1"] == pytest.approx((0.5 + 0 + 1) / 3)
     text = str(result)
-    assert "Cold users, with no history: 1; they get the most popular items" in text
-    assert "Repeat purchases: 1; seen items are excluded, so they count as misses" in text
-    assert text.splitlines()[1].split() == [
-        "recall@1",
-        ".5000",
-        "±.2887",
-        ".5000",
-        "+.0000",
-        "±.0000",
-    ]
+    assert "New visitors, with no history: 1; they get the most popular items" in text
+    assert "Repeat purchases: 1; they count as misses where seen items are excluded" in text
+    assert (
+        " ".join(text.splitlines()[2].split()) == "recall@1 0.5000 ±0.2887 0.5000 +0.0000 ±0.0000"
+    )
     assert evaluate(shop, test, k=3, exclude_seen=False)["recall@3"] == pytest.approx(2 / 3)
     with pytest.raises(UnknownIdError, match="'new'"):
         evaluate(shop, test, unknown_users="raise")
@@ -280,8 +280,12 @@ def test_recent_bestsellers_and_buy_again(held_out):
     assert [rank_of(item, "recent") for item in ("hot", "old")] == [1, 2]
     assert rank_of("old", "recent", recent=datetime.timedelta(90)) == 1
     order = ["twice", "later", "earlier", "hot", "old"]
-    assert [rank_of(item, "buy again") for item in order] == [1, 2, 3, 4, 5]
-    assert rank_of("later", "buy again", deny=["twice"]) == 1
+    assert [rank_of(item, "buy again", exclude_seen=False) for item in order] == [1, 2, 3, 4, 5]
+    assert rank_of("later", "buy again", deny=["twice"], exclude_seen=False) == 1
+    assert rank_of("earlier", "buy again", boost={"earlier": 9}, exclude_seen=False) == 1
+    assert rank_of("twice", "buy again", boost={"twice": 0}, exclude_seen=False) == 5
+    assert rank_of("hot", "popular", boost={"hot": 3}) == 1
+    assert rank_of("old", "recent", boost={"hot": 0}) == 1
 
 
 def test_holdout_splits_by_time_where_there_are_times(events):
@@ -310,4 +314,4 @@ def test_mistakes(known):
     with pytest.raises(ValueError, match="k must be a whole number"):
         evaluate(known, T, k=(5, 0))
     with pytest.raises(KeyError, match="there are recall@20"):
-        evaluate(known, T)["recall@7"]
+        evaluate(known, 1 - T)["recall@7"]

@@ -21,8 +21,11 @@ COINCIDENCE = 1e-6
 
 
 def refuse_leaks(test_set: TestSet, repeats_are_possible: bool = True) -> None:
-    """Raise ValueError if the training data or the given histories hold the test set."""
-    data, relevant = test_set.data, test_set.relevant
+    """Raise ValueError if the training data or the given histories hold the test set.
+
+    Without `repeats_are_possible`, and without times, any pair on both sides is a leak.
+    """
+    data = test_set.data
     in_history = test_set.pairs_in(test_set.histories)
     if test_set.given is not None and in_history.any():
         rows, log, users = test_set.given_events()
@@ -43,7 +46,6 @@ def refuse_leaks(test_set: TestSet, repeats_are_possible: bool = True) -> None:
             leaked = _leaked_pairs(test_set, in_training, latest, np.diff(trained.indptr) > 0)
         if latest is None and test_set.given is not None:
             leaked = leaked | _hidden_from_histories(test_set, trained, in_training & ~in_history)
-    assert len(leaked) == len(relevant.indices)
     _refuse(test_set, leaked, "the training data", "Fit on the train part of the split alone")
 
 
@@ -102,10 +104,14 @@ def _leaked_pairs(
 def _hidden_from_histories(test_set: TestSet, trained: Rows, hidden: Array) -> Array:
     """The `hidden` test pairs, if they are all that was trained on beyond the given histories.
 
-    That is how held-out users look once the model has been updated with some of them. The past of
-    a user who returns with a new basket would have other items too.
+    That is how held-out users look once the model has been updated with some of them. A user who
+    returns with a new basket has new items in it, and other items in their past.
     """
-    beyond = test_set.histories.find(trained.entry_rows(), trained.indices) < 0
+    histories = test_set.histories
+    users = histories.entry_rows()
+    returning = users[trained.find(users, histories.indices) < 0]
+    hidden = hidden & ~np.isin(test_set.relevant.entry_rows(), returning)
+    beyond = histories.find(trained.entry_rows(), trained.indices) < 0
     return np.asarray(hidden & (np.count_nonzero(hidden) >= NEARLY_ALL * np.count_nonzero(beyond)))
 
 

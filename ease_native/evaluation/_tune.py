@@ -169,7 +169,7 @@ def _shares_rows(split: Split, data: Any) -> bool:
     """Whether the train and test parts of a table have more rows than it, and so overlap."""
     if not all(map(_tables.is_table, (data, split.train, split.test))):
         return False
-    return len(split.train) <= len(data) < len(split.train) + len(split.test)
+    return len(split.train) < len(data) < len(split.train) + len(split.test)
 
 
 def _summary(validation: Evaluation, split: str) -> dict[str, Any]:
