@@ -115,6 +115,11 @@ def evaluate(
     result = Evaluation(test_set, rank, ks, recent, subject)
     if test_set.data.histories is None:
         result.notes.append("The model keeps no users, so whether it has seen the test is unknown.")
+    elif result.counts["repeat_pairs"] and not allow_overlap and not test_set.has_times():
+        result.notes.append(
+            "The pairs that are both trained on and tested were taken for repeats. To have that "
+            "checked, give both the fit and the test their times."
+        )
     return result
 
 

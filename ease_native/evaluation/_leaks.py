@@ -65,11 +65,9 @@ def _latest(
 
     `users` has the row in `rows` of each evaluated user.
     """
-    test, columns = test_set.test, test_set.data.columns
-    if log is None or log.times is None:
+    if log is None or log.times is None or not test_set.has_times():
         return None
-    if not _tables.is_table(test) or columns.time not in _tables.column_names(test):
-        return None
+    test = test_set.test
     source = _interactions.from_table(test, test_set.columns_of(test), "test", test_set.items)
     events, relevant = source.log, test_set.relevant
     assert events is not None

@@ -98,6 +98,10 @@ class TestSet:
     def columns_of(self, table: Any) -> Columns:
         return _columns_of(table, self.data)
 
+    def has_times(self) -> bool:
+        """Whether the fit was given times, and the test has their column too."""
+        return _tables.is_table(self.test) and self.columns_of(self.test).time is not None
+
     def require_ids(self, has_ids: bool, name: str) -> None:
         if self.user_ids is not None and not has_ids:
             raise TypeError(
