@@ -101,12 +101,33 @@ def test_the_report_fits_a_terminal_and_ends_in_the_verdict(model):
 @pytest.mark.parametrize(
     ("n_ours", "n_theirs", "expected"),
     [
-        (30, 10, 'Your ranking is best, with ndcg@1 of 0.7500 against 0.2500 for the baseline "popular" (3.0 times as high), a lead that is unlikely to be chance.'),
-        (22, 18, 'Your ranking is best, with ndcg@1 of 0.5500 against 0.4500 for the baseline "popular" (22% higher), a lead that could be chance.'),
-        (2, 0, 'Your ranking is best, with ndcg@1 of 1.0000 against 0.0000 for the baseline "popular", a lead that could be chance.'),
-        (10, 30, 'The baseline "popular" is best, with ndcg@1 of 0.7500 against 0.2500 for your ranking (3.0 times as high), a lead that is unlikely to be chance. Tune what made the rankings, or serve the bestsellers.'),
+        (
+            30,
+            10,
+            'Your ranking is best, with ndcg@1 of 0.7500 against 0.2500 for the baseline "popular" '
+            "(3.0 times as high), a lead that is unlikely to be chance.",
+        ),
+        (
+            22,
+            18,
+            'Your ranking is best, with ndcg@1 of 0.5500 against 0.4500 for the baseline "popular" '
+            "(22% higher), a lead that could be chance.",
+        ),
+        (
+            2,
+            0,
+            'Your ranking is best, with ndcg@1 of 1.0000 against 0.0000 for the baseline "popular",'
+            " a lead that could be chance.",
+        ),
+        (
+            10,
+            30,
+            'The baseline "popular" is best, with ndcg@1 of 0.7500 against 0.2500 for your ranking '
+            "(3.0 times as high), a lead that is unlikely to be chance. Tune what made the "
+            "rankings, or serve the bestsellers.",
+        ),
     ],
-)  # fmt: skip
+)
 def test_verdicts(n_ours, n_theirs, expected):
     """Everyone has item 0. The baseline offers item 1, and the rankings offer item 2."""
     n_users = n_ours + n_theirs

@@ -1,5 +1,6 @@
 """Is it any good on my data?"""
 
+import copy
 from collections.abc import Iterable
 from typing import Any
 
@@ -127,7 +128,7 @@ def _as_served(model: EASE | None, options: dict[str, Any]) -> dict[str, Any]:
     """The options, with `exclude_seen` as the model serves unless they say otherwise."""
     if options.get("exclude_seen") is not None or not (model and model.__sklearn_is_fitted__()):
         return options
-    return options | {"exclude_seen": model.metadata_.get("serving", {}).get("exclude_seen")}
+    return options | {"exclude_seen": model._state().excludes_seen}
 
 
 def holdout(
@@ -165,7 +166,7 @@ def holdout(
     1.0
     """
     train, test, _ = _splits.split(data, user=user, item=item, time=time, seed=seed)
-    fitted = EASE(**({} if model is None else model.get_params()))
+    fitted = EASE() if model is None else copy.copy(model)
     fitted.fit(train, user=user, item=item, value=value, time=time, item_features=item_features)
     # The two parts share no event, so there is no leak to look for.
     result = evaluate(fitted, test, **_as_served(model, options) | {"allow_overlap": True})

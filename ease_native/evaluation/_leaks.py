@@ -7,7 +7,7 @@ settle which. Without them, the pattern of the whole test set has to.
 import numpy as np
 from scipy.special import bdtrc
 
-from ease_native import _interactions, _tables
+from ease_native import _interactions
 from ease_native._log import Log, reordered
 from ease_native._rows import Array, Rows
 from ease_native.evaluation._test_set import TestSet
@@ -28,8 +28,8 @@ def refuse_leaks(test_set: TestSet, repeats_are_possible: bool = True) -> None:
     data = test_set.data
     in_history = test_set.pairs_in(test_set.histories)
     if test_set.given is not None and in_history.any():
-        rows, log, users = test_set.given_events()
-        leaked = _leaked_pairs(test_set, in_history, _latest(test_set, rows, log, users))
+        times = _latest(test_set, *test_set.given_events())
+        leaked = _leaked_pairs(test_set, in_history, times)
         _refuse(test_set, leaked, "the histories", "Take them out of histories=")
     if data.histories is None:
         return

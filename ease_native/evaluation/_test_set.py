@@ -158,11 +158,11 @@ class TestSet:
             return data.users.find(named.ids, "test") if named.kind is data.users.kind else None
         if self.n_rows == len(data.users):
             # The parts of a split matrix keep their rows. Then a row that was trained on at all
-            # holds the history that is given for it.
+            # holds the history that is given for it, or else the test itself.
             trained, given = data.histories.take(self.evaluated_users), self.histories
             users = given.entry_rows()
             missing = trained.find(users, given.indices) < 0
-            if not np.diff(trained.indptr)[users[missing]].any():
+            if not np.diff(trained.indptr)[users[missing]].any() or self.pairs_in(trained).all():
                 return self.evaluated_users
         return None
 
@@ -182,7 +182,8 @@ class TestSet:
 
     def cold_pairs(self) -> Array:
         """A mask of the test pairs whose item has no training user."""
-        return np.append(self.data.popularity, 0)[self.positions[self.relevant.indices]] <= 0
+        is_cold = np.append(self.data.popularity <= 0, True)
+        return np.asarray(is_cold[self.positions[self.relevant.indices]])
 
     def rank(
         self, weights: Weights, histories: Rows, k: int, order: TieOrder, boosted: bool = False
