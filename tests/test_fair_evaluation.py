@@ -205,6 +205,19 @@ def test_repeat_purchases_are_no_leak(model):
         evaluate(EASE(20).fit(TRAIN, **IDS), repeats)
 
 
+def test_one_stray_time_decides_no_split_and_no_baseline():
+    dated = SHOP.assign(day=pd.Timestamp("2024-01-01") + pd.to_timedelta(SHOP["day"], "D"))
+    dated.loc[7, "day"] = pd.Timestamp("2042-01-01")
+    message = "row 7 of .* has the time 2042-01-01"
+    with pytest.raises(ValueError, match=message):
+        split_time(dated, horizon=14, **TIMED)
+    for run in (holdout, tune):
+        with pytest.raises(ValueError, match=message):
+            run(dated, **TIMED)
+    with pytest.raises(ValueError, match="has the time 2042-01-01"):
+        evaluate(EASE().fit(dated, **TIMED), pd.DataFrame({"user": ["customer-50"], "item": [99]}))
+
+
 def test_a_cut_within_a_day_is_no_leak():
     ordered = pd.concat([SHOP, SHOP[SHOP["day"] == 90][:3]]).sort_values("day", kind="stable")
     cut = len(TRAIN) + 5

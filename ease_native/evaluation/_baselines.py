@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ease_native import _times
+from ease_native import _strays, _times
 from ease_native._log import Log
 from ease_native._pruned import PrunedWeights
 from ease_native._ranking import TieOrder
@@ -35,6 +35,7 @@ def rank(test_set: TestSet, k: int, recent: Any) -> tuple[dict[str, Hits], list[
             lately = log.times >= np.quantile(log.times, 1 - RECENT_SHARE, method="lower")
         else:
             length = _times.duration(RECENT_DAYS if recent is None else recent, log.dated, "recent")
+            _strays.require_none(log, length)
             lately = log.times > log.times.max() - length
         order = _by_sales(test_set, log.where(lately).rows("the log").positive().column_counts())
         hits["recent"] = test_set.rank(nothing, test_set.histories, k, order, boosted=True)
@@ -48,7 +49,8 @@ def rank(test_set: TestSet, k: int, recent: Any) -> tuple[dict[str, Hits], list[
     elif "recent" in hits or test_set.pairs_in(test_set.histories).any():
         own = _diagonal(np.ones(n_items) if test_set.boost is None else test_set.boost)
         hits["buy again"] = test_set.rank(own, _habits(test_set), k, order, boosted=True)
-        notes.append('"buy again" puts a user\'s own items first, the most bought at the top.')
+        by = "by how often and how lately" if "recent" in hits else "and would do better with times"
+        notes.append(f'"buy again" puts a user\'s own items first, {by}.')
     return hits, notes
 
 

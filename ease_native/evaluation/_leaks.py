@@ -51,11 +51,16 @@ def refuse_leaks(test_set: TestSet, repeats_are_possible: bool = True) -> None:
 
 def _refuse(test_set: TestSet, leaked: Array, where: str, remedy: str) -> None:
     if leaked.any():
-        raise ValueError(
+        message = (
             f"{np.count_nonzero(leaked):,} of the {len(leaked):,} test pairs are already in "
-            f"{where}, so the figures would be wrong. {remedy}. If they are later, repeat "
-            "purchases, give both the fit and the test their times, or pass allow_overlap=True."
+            f"{where}, so the figures would be wrong. {remedy}."
         )
+        if not test_set.has_times():
+            message += (
+                " If they are later, repeat purchases, give both the fit and the test their times,"
+                " or pass allow_overlap=True."
+            )
+        raise ValueError(message)
 
 
 def _latest(

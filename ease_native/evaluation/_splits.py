@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from ease_native import _interactions, _native, _tables, _times
+from ease_native import _interactions, _native, _strays, _tables, _times
 from ease_native._errors import in_range, positive_int
 from ease_native._lazy import lazy
 from ease_native._rows import Array, Rows
@@ -161,6 +161,10 @@ def split_time(
     if log is None or log.times is None or not len(times := log.times):
         raise ValueError("a split by time needs interactions, and their times as time=")
     length = np.inf if horizon is None else _times.duration(horizon, log.dated, "horizon")
+    if cutoff is None:
+        _strays.require_none(
+            log, 0.0 if horizon is None else length, is_horizon=horizon is not None
+        )
     if cutoff is not None:
         start = _times.moment(cutoff, log.dated, "cutoff")
         # Days are not exact in binary, so sums of them are compared to within ten microseconds.

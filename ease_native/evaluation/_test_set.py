@@ -36,8 +36,11 @@ def _read_test(test: Any, data: Dataset) -> tuple[Rows, Array | None, Labels]:
         rows = reordered(source.rows, items.find(source.items.ids, "test"), len(items))
     else:
         if not _interactions.is_matrix(test):
-            test = _interactions.as_lists(test, "test")
-            ids = chain.from_iterable(as_list(row, "each element of test") for row in test)
+            test, name = _interactions.as_lists(test, "test"), "each element of test"
+            ids = chain.from_iterable(
+                as_list(_interactions.id_list(row, items, name, data.columns.item), name)
+                for row in test
+            )
             items = items.union(Labels.given(set(ids), "test"), "test")
         rows = _interactions.per_user(test, items, data.columns, "test")[0]
     # A return or a dislike is nothing to find.
