@@ -1,6 +1,7 @@
 """The same rules for every ranker, no test that the model has seen, and a verdict."""
 
 import json
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -214,8 +215,9 @@ def test_one_stray_time_decides_no_split_and_no_baseline():
     for run in (holdout, tune):
         with pytest.raises(ValueError, match=message):
             run(dated, **TIMED)
+    loaded = pickle.loads(pickle.dumps(EASE().fit(dated, **TIMED)))
     with pytest.raises(ValueError, match="has the time 2042-01-01"):
-        evaluate(EASE().fit(dated, **TIMED), pd.DataFrame({"user": ["customer-50"], "item": [99]}))
+        evaluate(loaded, pd.DataFrame({"user": ["customer-50"], "item": [99]}))
 
 
 def test_a_cut_within_a_day_is_no_leak():

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ease_native import _strays, _times
-from ease_native._log import Log
+from ease_native._log import Log, Origin
 from ease_native._pruned import PrunedWeights
 from ease_native._ranking import TieOrder
 from ease_native._rows import Array, Rows
@@ -35,7 +35,9 @@ def rank(test_set: TestSet, k: int, recent: Any) -> tuple[dict[str, Hits], list[
             lately = log.times >= np.quantile(log.times, 1 - RECENT_SHARE, method="lower")
         else:
             length = _times.duration(RECENT_DAYS if recent is None else recent, log.dated, "recent")
-            _strays.require_none(log, length)
+            # A model that was loaded no longer knows which rows its events came from.
+            origin = log.origin or Origin("the model", True, n_earlier=len(log.times))
+            _strays.require_none(log._replace(origin=origin), length)
             lately = log.times > log.times.max() - length
         order = _by_sales(test_set, log.where(lately).rows("the log").positive().column_counts())
         hits["recent"] = test_set.rank(nothing, test_set.histories, k, order, boosted=True)
