@@ -142,6 +142,15 @@ class TestOnProcesses:
         with pytest.raises(ValueError, match="needs a column named 'sku'"):
             adapter.fit(EASE(), cut(few), user="who", item="sku")
 
+    def test_empty_text_is_no_id(self, client, adapter, rows):
+        named = rows.astype({"who": str})
+        guests = named.assign(who=named["who"].where(named.index >= 50, ""))
+        with pytest.warns(UserWarning, match="50 rows of ddf have no 'who' or no 'what'"):
+            model = adapter.fit(EASE(20), cut(guests), **IDS)
+        single = EASE(20).fit(named[50:], **IDS)
+        assert_weights(model.weights(), single.weights())
+        assert_same_tables(adapter.recommend(single, cut(guests)), single.recommend())
+
     def test_each_worker_gets_the_weights_once_and_sums_one_matrix(
         self, client, adapter, rows, tmp_path
     ):

@@ -14,7 +14,7 @@ import dask
 import dask.dataframe as dd
 from distributed import Client, default_client, get_worker
 
-from ease_native import EASE, GramAccumulator, plan
+from ease_native import EASE, GramAccumulator
 
 __all__ = ["fit", "recommend"]
 
@@ -53,17 +53,22 @@ def _select(ddf: Any, columns: dict[str, Any]) -> Any:
     return ddf[list(dict.fromkeys(columns.values()))]
 
 
+def _with_ids(partition: Any, ids: list[Any]) -> Any:
+    """The rows that have all these ids. As in `EASE.fit`, empty text is no id."""
+    return partition[~(partition[ids].isna() | partition[ids].isin([""])).any(axis=1)]
+
+
 def _by_user(rows: Any, user: Any) -> Any:
     """Each user's rows in one partition. Guests would all land in the same one."""
-    return rows.dropna(subset=[user]).shuffle(user, ignore_index=True)
+    return rows.map_partitions(_with_ids, [user], meta=rows._meta).shuffle(user, ignore_index=True)
 
 
 def _count_missing(partition: Any, ids: list[Any]) -> int:
-    return int(partition[ids].isna().any(axis=1).sum())
+    return len(partition) - len(_with_ids(partition, ids))
 
 
 def _compact(partition: Any, ids: list[Any]) -> Any:
-    return partition.dropna(subset=ids).astype(dict.fromkeys(ids, "category"))
+    return _with_ids(partition, ids).astype(dict.fromkeys(ids, "category"))
 
 
 def _accumulate(partitions: list[Any], columns: dict[str, Any], damping: float) -> GramAccumulator:
@@ -85,7 +90,7 @@ def fit(model: EASE, ddf: Any, *, user: Any, item: Any, value: Any = None) -> EA
     """
     if model.half_life is not None:
         raise ValueError("half_life is not supported here; put the decayed values in a column")
-    plan([[1]], **model.get_params())  # refuse bad parameters before the long part
+    copy.copy(model).fit([[1]])  # refuse bad parameters before the long part
     columns = {"user": user, "item": item} | ({} if value is None else {"value": value})
     rows, ids = _select(ddf, columns), [user, item]
     read = rows.to_delayed()  # so that the count and the shuffle share one reading
