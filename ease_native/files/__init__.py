@@ -19,7 +19,18 @@ except ImportError as error:
         'Install one that does: pip install "pyarrow<21"'
     ) from error
 
+from ease_native.files._names import MissingColumnError
 from ease_native.files._read import read_columns, read_interactions, stream_interactions
+from ease_native.files._record import ReadingRecord
+from ease_native.files._tags import read_tags
 from ease_native.files._write import write_tables
 
-__all__ = ["read_columns", "read_interactions", "stream_interactions", "write_tables"]
+__all__ = [
+    "MissingColumnError",
+    "ReadingRecord",
+    "read_columns",
+    "read_interactions",
+    "read_tags",
+    "stream_interactions",
+    "write_tables",
+]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 LAYOUTS = ("table", "baskets", "user-items")
+TIME_UNITS = ("seconds", "milliseconds", "microseconds", "nanoseconds", "spreadsheet", "number")
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,11 @@ class Options:
             raise ValueError(f"decimal= must be '.' or ',', not {self.decimal!r}")
         if self.date_order not in (None, "dmy", "mdy", "ymd"):
             raise ValueError(f"date_order= must be dmy, mdy or ymd, not {self.date_order!r}")
+        if self.time_format not in (None, *TIME_UNITS) and "%" not in str(self.time_format):
+            raise ValueError(
+                "time_format= must be a pattern such as '%d/%b/%Y:%H:%M', or one of "
+                f"{', '.join(TIME_UNITS)}; not {self.time_format!r}"
+            )
         if self.delimiter == "":
             raise ValueError("delimiter= must not be empty")
         if self.quote not in (None, "double", "single", "none"):

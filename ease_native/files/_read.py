@@ -3,34 +3,40 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import pyarrow as pa
+
 from ease_native._errors import positive_int
 from ease_native.files._database import explained
+from ease_native.files._names import ColumnChoice
 from ease_native.files._options import Options
 from ease_native.files._reader import Paths, reading
+from ease_native.files._record import ReadingRecord
 
 
-def _wanted(user: Any, item: Any, value: Any, time: Any) -> dict[str, Any]:
-    optional = {"value": value, "time": time}
-    return {"user": user, "item": item} | {
-        r: n for r, n in optional.items() if n not in (None, False)
-    }
+def _wanted(
+    user: ColumnChoice, item: ColumnChoice, **optional: ColumnChoice
+) -> dict[str, ColumnChoice]:
+    named = {role: name for role, name in optional.items() if name not in (None, False)}
+    return {"user": user, "item": item} | named
 
 
 def read_interactions(
     path: Paths,
     *,
-    user: str | int | None = None,
-    item: str | int | None = None,
-    value: str | int | None = None,
-    time: str | int | bool | None = None,
+    user: ColumnChoice = None,
+    item: ColumnChoice = None,
+    value: ColumnChoice = None,
+    time: ColumnChoice | bool = None,
     min_items: int = 1,
     min_users: int = 1,
+    assume: Mapping[str, str] | None = None,
+    record: ReadingRecord | None = None,
     **options: Any,
-) -> Any:
-    """Read files into an Arrow table with the columns user and item, and perhaps value and time.
+) -> pa.Table:
+    """Read files of interactions into an Arrow table.
 
-    Ids are text, unless Parquet or JSON types them as whole numbers. What is decided about a file
-    is logged to "ease_native.files" at level INFO. Rows without an id are counted in a warning.
+    What is decided about a file is logged to "ease_native.files" at level INFO. Rows without an
+    id, returns, and rows whose value is 0 are left out and counted in a warning.
 
     Parameters
     ----------
@@ -39,15 +45,40 @@ def read_interactions(
     user, item : name or number from 1, optional
         Their columns, in any letter case. By default, those with obvious names.
     value, time : name or number from 1, optional
-        Read only if named. `time=True` takes an obvious column if there is one.
+        These are read only if named. `time=True` takes an obvious column if there is one.
     min_items, min_users : int
         Leave out users and items until each has at least this many items or users.
+    assume : dict, optional
+        An `encoding`, `delimiter`, `decimal`, `date_order` or `time_format` to use only for a file
+        that does not show its own. `record.options` supplies it.
+    record : ReadingRecord, optional
+        Receives the options, the files' digests and the counts of the rows that were left out.
     where : str or list, optional
         SQL conditions on the file's columns, such as "Quantity > 0".
-    encoding : str, optional
-        By default UTF-8.
-    delimiter, header, decimal, date_order, sheet : optional
-        For files that do not show them: a string; a bool; "." or ","; "dmy" or the like; names.
+    decimal : {".", ","}, optional
+        The decimal mark of numbers such as 1,234.
+    date_order : {"dmy", "mdy", "ymd"}, optional
+        The order of dates such as 01/02/2024.
+    time_format : str, optional
+        A pattern such as "%d/%b/%Y:%H:%M"; or what numbers count: "seconds", "milliseconds",
+        "microseconds" or "nanoseconds" since 1970, "spreadsheet" days, or a plain "number".
+    encoding, delimiter, quote, escape, header, layout, sheet : optional
+        How the file is laid out, if it does not show that. See docs/file-formats.md.
+
+    Returns
+    -------
+    pyarrow.Table
+        The columns "user" and "item", and "value" and "time" if they were read. Ids are text,
+        unless Parquet or JSON types them as whole numbers.
+
+    Raises
+    ------
+    ValueError
+        If a file is damaged, lacks a column, or has a column or a cell with two readings.
+    FileNotFoundError
+        If a path or pattern names no file.
+    MemoryError
+        If the result would not fit in memory.
 
     Examples
     --------
@@ -58,37 +89,97 @@ def read_interactions(
     [{'user': '007', 'item': 'a'}]
     """
     least = positive_int("min_items", min_items), positive_int("min_users", min_users)
-    with reading(path, _wanted(user, item, value, time), Options(**options)) as reader:
+    wanted = _wanted(user, item, value=value, time=time)
+    with reading(
+        path, wanted, Options(**options), assume=assume, record=record, drops_returns=True
+    ) as reader:
+        reader.remember(*least)
         return reader.table(*least)
 
 
 def stream_interactions(
     path: Paths,
     *,
-    user: str | int | None = None,
-    item: str | int | None = None,
-    value: str | int | None = None,
+    user: ColumnChoice = None,
+    item: ColumnChoice = None,
+    value: ColumnChoice = None,
     min_items: int = 1,
     min_users: int = 1,
+    assume: Mapping[str, str] | None = None,
+    record: ReadingRecord | None = None,
     **options: Any,
-) -> Iterator[Any]:
-    """As `read_interactions`, in tables of up to two million rows that each hold their users whole.
+) -> Iterator[pa.Table]:
+    """Read files that do not fit in memory, in batches that each hold their users whole.
 
     The rows are grouped on disk, in the system's temporary folder, so memory does not grow.
+
+    Parameters
+    ----------
+    path, user, item, value, min_items, min_users, assume, record, **options
+        As for `read_interactions`. The record is complete once the first batch has been taken.
+
+    Yields
+    ------
+    pyarrow.Table
+        Up to two million rows, unless a single user has more.
+
+    Raises
+    ------
+    ValueError, FileNotFoundError
+        As for `read_interactions`, when the first batch is taken.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = (path := pathlib.Path(folder, "orders.csv")).write_text("user,item\\n1,a\\n2,b\\n")
+    ...     [len(batch) for batch in stream_interactions(path)]
+    [2]
     """
     least = positive_int("min_items", min_items), positive_int("min_users", min_users)
+    wanted, given = _wanted(user, item, value=value), Options(**options)
     with (
-        reading(path, _wanted(user, item, value, None), Options(**options), True) as reader,
+        reading(
+            path, wanted, given, assume=assume, record=record, on_disk=True, drops_returns=True
+        ) as reader,
         explained("Grouping the rows by user"),
     ):
-        yield from reader.batches(reader.kept(*least))
+        reader.remember(*least)
+        if reader.parts:
+            yield from reader.batches(reader.kept(*least))
 
 
-def read_columns(path: Paths, columns: Mapping[str, Any], **options: Any) -> Any:
-    """As `read_interactions`, for a list of ids or a table about them.
+def read_columns(path: Paths, columns: Mapping[str, ColumnChoice], **options: Any) -> pa.Table:
+    """Read a list of ids, or a table about them.
 
-    `columns` maps each result's name to the file's column, or to None for an obvious one. "user"
-    and "item" are ids, "boost" is a number, and any other is text.
+    Parameters
+    ----------
+    path : path, pattern, or a list of them
+        The files, in any format that `read_interactions` reads.
+    columns : dict
+        Maps each name in the result to the file's column, or to None for an obvious one. "user"
+        and "item" are ids, "boost" is a number, and any other is text.
+    **options
+        The filter and how the file is spelled, as for `read_interactions`.
+
+    Returns
+    -------
+    pyarrow.Table
+        One column for each key of `columns`.
+
+    Raises
+    ------
+    ValueError, FileNotFoundError
+        As for `read_interactions`.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = (path := pathlib.Path(folder, "items.csv")).write_text("SKU,Name\\n7,Mug\\n")
+    ...     read_columns(path, {"item": None, "title": None}).to_pylist()
+    [{'item': '7', 'title': 'Mug'}]
     """
-    with reading(path, columns, Options(**options)) as reader:
+    assume = options.pop("assume", None)
+    with reading(path, columns, Options(**options), assume=assume) as reader:
         return reader.table()

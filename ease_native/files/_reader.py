@@ -1,9 +1,8 @@
-"""Runs the files' queries in DuckDB, and counts the rows before any is left out."""
+"""Joins the files' parts into one result, and counts the rows before any is left out."""
 
 import glob
 import logging
 import os
-import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,20 +10,29 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import duckdb
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ease_native import _memory
 from ease_native._errors import warn
-from ease_native.files import _inputs, _query
-from ease_native.files._database import confine, connect, explained
-from ease_native.files._names import IDS
-from ease_native.files._opener import Opener
+from ease_native._locks import scratch_folder
+from ease_native.files import _inputs, _minimums, _names, _record
+from ease_native.files._cells import WHOLE, respelled
+from ease_native.files._database import confine, connect
+from ease_native.files._names import IDS, ColumnChoice
 from ease_native.files._options import Options
-from ease_native.files._query import FILTERED, HEADER, KEPT, NO_ID, RESPELLED
-from ease_native.files._sources import Source, literal
+from ease_native.files._parts import Loader, Part
+from ease_native.files._query import (
+    FILTERED,
+    HEADER,
+    ITEM_WORDS,
+    KEPT,
+    NO_ID,
+    RESPELLED,
+    RETURN,
+    ZERO,
+)
+from ease_native.files._record import ReadingRecord
+from ease_native.files._sources import literal
 
 logger = logging.getLogger("ease_native.files")
 
@@ -33,161 +41,155 @@ Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 BATCH_ROWS = 2**21
 MAX_BUCKETS = 64  # written at once; each has its buffers
 
+# Each cause's name in a record, and the warning about its rows.
+_CAUSES = {
+    FILTERED: ("filter", ""),
+    NO_ID: ("no_id", "have no {ids} and were left out"),
+    HEADER: ("repeated_header", "repeat the header and were left out"),
+    RETURN: (
+        "return",
+        "have a negative quantity and were left out as returns; to keep them, name that column "
+        "in where= or as value=",
+    ),
+    ZERO: ("zero_value", "have the value 0 and were left out; without value=, each row counts 1"),
+}
+
 
 @contextmanager
 def reading(
-    paths: Paths, wanted: Mapping[str, Any], options: Options, on_disk: bool = False
+    paths: Paths,
+    wanted: Mapping[str, ColumnChoice],
+    options: Options,
+    *,
+    assume: Mapping[str, str] | None = None,
+    record: ReadingRecord | None = None,
+    on_disk: bool = False,
+    drops_returns: bool = False,
 ) -> Iterator["Reader"]:
     files = _inputs.expand([paths] if isinstance(paths, str | os.PathLike) else paths)
-    with (
-        tempfile.TemporaryDirectory(prefix="ease-native-") as folder,
-        connect(folder, on_disk) as database,
-    ):
-        inputs = [_inputs.fetch(path, Path(folder)) for path in files]
-        confine(database, (part for file in inputs for part in file.parts), folder)
-        opener = Opener(database, Path(folder), wanted, options)
-        reader = Reader(database, wanted, options, Path(folder) if on_disk else None)
-        for file in inputs:
-            with explained(file.label):
-                for source in opener.open(file):
-                    reader.add(source)
-        yield reader
-
-
-def _within(texts: Any, low: int, high: int) -> bool:
-    buffers = (chunk.buffers()[2] for chunk in texts.chunks)
-    arrays = (np.frombuffer(buffer, np.uint8) for buffer in buffers if buffer)
-    return all(low <= array.min() and array.max() <= high for array in arrays)
+    assume = _record.checked(assume)
+    with scratch_folder() as folder, connect(str(folder), on_disk) as database:
+        inputs = [_inputs.fetch(path, folder) for path in files]
+        if record:
+            inputs = _record.unseen(inputs, record)
+        confine(database, (part for file in inputs for part in file.parts), str(folder))
+        loader = Loader(database, folder, wanted, options, assume, on_disk, drops_returns)
+        yield Reader(loader, loader.load(inputs), record)
 
 
 class Reader:
-    """Each source becomes a relation of the wanted columns and a status: part0, part1, ..."""
+    """The parts of all files, as one result."""
 
-    def __init__(
-        self, database: Any, wanted: Mapping[str, Any], options: Options, disk: Path | None
-    ) -> None:
-        self._disk = disk
-        self.database, self.wanted, self.options = database, wanted, options
-        self.ids = [role for role in wanted if role in IDS]
-        self._integers = set(self.ids)
-        self._types: list[dict[str, str]] = []
-        # The parts in Arrow, for as long as they are the result as they stand.
-        self._tables: list[Any] | None = None if disk else []
-        self._said: set[str] = set()
+    def __init__(self, loader: Loader, parts: list[Part], record: ReadingRecord | None) -> None:
+        self.parts = parts
+        self.database, self._loader, self._disk = loader.database, loader, loader.folder
+        self._record = record or ReadingRecord()
+        self._ids = [role for role in loader.wanted if role in IDS]
+        self._as_they_stand = not loader.on_disk  # whether the parts in Arrow are the result
 
     def _ask(self, sql: str) -> list[Any]:
         return list(self.database.execute(sql).fetchall())
 
-    def add(self, source: Source, hopeful: bool = True) -> None:
-        hopeful, name = hopeful and self._tables is not None, f"part{len(self._types)}"
-        query = _query.build(self.database, source, self.wanted, self.options, hopeful)
-        if query.about not in self._said:  # a pattern's files are mostly alike
-            self._said.add(query.about)
-            logger.info("%s: %s", source.label, query.about)
-        relation = self.database.sql(query.sql)
-        types = dict(zip(relation.columns, map(str, relation.types), strict=True))
-        if self._types and types.get("time") != self._types[0].get("time"):
-            raise ValueError(
-                f"{source.label} and the files before it have different kinds of times"
-            )
-        try:
-            if self._tables is None:
-                self._ask(f"CREATE TABLE {name} AS {query.sql}")
-            else:
-                _memory.require(
-                    query.n_bytes, f"Reading {source.label}", "Stream it, as fit --stream does"
+    def _has_respelled_numbers(self, part: Part, role: str) -> bool:
+        """Whether all these ids are whole numbers, and some are not written as plain digits."""
+        if part.types[role] != "VARCHAR" or part.query.untidied.get(role) == b"09":
+            return False
+
+        def has_other_than(pattern: str) -> bool:
+            other = f"""NOT regexp_full_match("{role}", '{pattern}')"""
+            return bool(self._ask(f"FROM {part.name} WHERE status = {KEPT} AND {other} LIMIT 1"))
+
+        return has_other_than("-?[0-9]+") and not has_other_than("|".join([WHOLE, *ITEM_WORDS]))
+
+    def _union(self) -> str:
+        """All rows. If one file shows that 17850.0 stands for 17850, it does so in all of them."""
+        rows = " UNION ALL ".join(f"FROM {part.name}" for part in self.parts)
+        for role in self._ids:
+            if any(self._has_respelled_numbers(part, role) for part in self.parts):
+                self._as_they_stand, cell = False, f'"{role}"'
+                is_word = " OR ".join(f"{cell} = {literal(word)}" for word in ITEM_WORDS)
+                status = (
+                    f"CASE WHEN status > {KEPT} THEN status WHEN {is_word} THEN {NO_ID} "
+                    f"WHEN regexp_matches({cell}, '[.,]0+$|e[+]') THEN {RESPELLED} ELSE status END"
                 )
-                table = relation.to_arrow_table()
-                if not all(_within(table[role], *span) for role, span in query.hopes.items()):
-                    del table
-                    return self.add(source, hopeful=False)
-                self._tables.append(table)
-                self.database.register(name, table)
-        except duckdb.InvalidInputException as error:
-            if source.tidy is not None and re.search("CSV|JSON|(?i:unicode)", str(error)):
-                return self.add(source.tidy(), hopeful)
-            if not query.hopes:
-                raise
-            return self.add(source, hopeful=False)  # the row at fault may turn out to have no id
-        self._types.append(types)
-        self._integers &= query.integers
+                changes = f"{respelled(cell)} AS {cell}, {status} AS status"
+                rows = f"SELECT * REPLACE ({changes}) FROM ({rows})"
+        return rows
 
-    def _union(self, changes: str = "") -> str:
-        return " UNION ALL ".join(
-            f"SELECT * {changes} FROM part{n}" for n in range(len(self._types))
-        )
-
-    def _rows(self) -> str:
-        """Ids are integers only if every file types them so, and they all are."""
+    def _typed(self, rows: str) -> str:
+        """Ids are integers only if every file types them as numbers, and they all are whole."""
         casts = []
-        for role in self.ids:
-            kinds, kind = {types[role] for types in self._types}, "VARCHAR"
-            if role in self._integers:
+        for role in self._ids:
+            kinds, kind = {part.types[role] for part in self.parts}, "VARCHAR"
+            if all(role in part.query.integers for part in self.parts):
                 if len(kinds) == 1 and kind not in kinds:
                     continue
                 odd = f'TRY_CAST("{role}" AS BIGINT)::VARCHAR IS DISTINCT FROM "{role}"::VARCHAR'
-                kind = (
-                    kind if self._ask(f"FROM ({self._union()}) WHERE {odd} LIMIT 1") else "BIGINT"
-                )
+                kind = kind if self._ask(f"FROM ({rows}) WHERE {odd} LIMIT 1") else "BIGINT"
             if kinds != {kind}:
                 casts.append(f'"{role}"::{kind} AS "{role}"')
-        if casts:
-            self._tables = None
-        return self._union(f"REPLACE ({', '.join(casts)})" if casts else "")
+        if not casts:
+            return rows
+        self._as_they_stand = False
+        return f"SELECT * REPLACE ({', '.join(casts)}) FROM ({rows})"
 
-    def kept(self, min_items: int = 1, min_users: int = 1) -> str:
-        """A query for the rows that stay, after saying what became of the others."""
-        counts = dict(self._ask(f"SELECT status, count(*) FROM ({self._union()}) GROUP BY 1"))
-        total, self._n_kept = (
-            f"{sum(counts.values()):,}",
-            counts.get(KEPT, 0) + counts.get(RESPELLED, 0),
-        )
-        if NO_ID in counts:
-            lacks = " or no ".join(self.ids)
-            warn(f"{counts[NO_ID]:,} of the {total} rows have no {lacks} and were left out")
-        if HEADER in counts:
-            warn(f"{counts[HEADER]:,} of the {total} rows repeat the header and were left out")
+    def _count(self, rows: str) -> str:
+        """Say what becomes of these rows, and return their number as text."""
+        counts = dict(self._ask(f"SELECT status, count(*) FROM ({rows}) GROUP BY 1"))
+        total = f"{sum(counts.values()):,}"
+        self._n_kept = counts.get(KEPT, 0) + counts.get(RESPELLED, 0)
+        for status, (cause, warning) in _CAUSES.items():
+            if status in counts:
+                self._record.left_out[cause] = counts[status]
+                if reason := warning.format(ids=" or no ".join(self._ids)):
+                    warn(f"{counts[status]:,} of the {total} rows {reason}")
         if RESPELLED in counts:
             message = "In %s of the %s rows, ids such as 17850.0 were read as 17850"
             logger.info(message, f"{counts[RESPELLED]:,}", total)
-        if self.options.where:
-            logger.info(
-                "The filter left out %s of the %s rows", f"{counts.get(FILTERED, 0):,}", total
-            )
-        query = f"SELECT * EXCLUDE (status) FROM ({self._rows()}) WHERE status <= {KEPT}"
+        if self._loader.options.where:
+            n_filtered = f"{counts.get(FILTERED, 0):,}"
+            logger.info("The filter left out %s of the %s rows", n_filtered, total)
+        return total
+
+    def remember(self, min_items: int, min_users: int) -> None:
+        """Record the columns that all files agree on. For the others, the choice that was given."""
+        loader, columns = self._loader, {}
+        for role, given in loader.wanted.items():
+            found = [part.query.columns.get(role) for part in self.parts]
+            if (
+                column := found[0]
+                if len({_names.plain(str(name)) for name in found}) == 1
+                else given
+            ):
+                columns[role] = column
+        minimums = {"min_items": min_items, "min_users": min_users}
+        self._record.options = _record.options_to_remember(
+            columns, loader.options, loader.assume, minimums
+        )
+
+    def kept(self, min_items: int = 1, min_users: int = 1) -> str:
+        """A query for the rows that stay, after saying what became of the others."""
+        rows = self._union()
+        total = self._count(rows)
+        query = self._typed(f"SELECT * EXCLUDE (status) FROM ({rows}) WHERE status <= {KEPT}")
         if max(min_items, min_users) > 1:
-            self._tables, query = None, self._frequent(query, min_items, min_users)
+            self._as_they_stand = False
+            query = _minimums.frequent(self.database, query, min_items, min_users)
             n_short = self._n_kept - self._ask(f"SELECT count(*) FROM ({query})")[0][0]
             logger.info("The minimum counts left out %s of the %s rows", f"{n_short:,}", total)
+            if n_short:
+                self._record.left_out["minimums"] = n_short
         return query
 
-    def _frequent(self, query: str, min_items: int, min_users: int) -> str:
-        """Leaving out a user can leave an item short, and so on. Numbers make that quick."""
-        for role in IDS:
-            distinct = f'SELECT DISTINCT "{role}" AS id FROM ({query})'
-            self._ask(
-                f"CREATE TABLE {role}s AS SELECT id, row_number() OVER ()::INT n FROM ({distinct})"
-            )
-        self._ask(
-            f"CREATE TABLE pairs AS SELECT DISTINCT users.n u, items.n i FROM ({query}) "
-            'JOIN users ON "user" = users.id JOIN items ON item = items.id'
-        )
-        few = " OR ".join(
-            f"{key} IN (SELECT {key} FROM pairs GROUP BY 1 HAVING count(*) < {least})"
-            for key, least in (("u", min_items), ("i", min_users))
-        )
-        while self._ask(f"DELETE FROM pairs WHERE {few}")[0][0]:
-            pass
-        return query + "".join(
-            f' AND "{role}" IN (SELECT id FROM {role}s WHERE n IN (SELECT {role[0]} FROM pairs))'
-            for role in IDS
-        )
-
-    def table(self, min_items: int = 1, min_users: int = 1) -> Any:
+    def table(self, min_items: int = 1, min_users: int = 1) -> pa.Table:
+        if not self.parts:  # Every file was skipped.
+            kinds = {"value": pa.float64(), "time": pa.timestamp("us")}
+            columns = [(role, kinds.get(role, pa.string())) for role in self._loader.wanted]
+            return pa.schema(columns).empty_table()
         query = self.kept(min_items, min_users)
-        if self._tables is None:
+        if not self._as_they_stand:
             return self.database.sql(query).to_arrow_table()
-        table = pa.concat_tables(self._tables)
+        table = pa.concat_tables(part.table for part in self.parts)
         if self._n_kept < len(table):
             table = table.filter(pc.less_equal(table["status"], pa.scalar(KEPT, pa.int8())))
         return table.drop_columns("status")
