@@ -67,6 +67,7 @@ def test_other_rankings_and_tune_get_the_second_table_too(model, result):
         SHOP, **TIMED, split=(TRAIN, TEST), metric="ndcg@10", regularization=20, half_life=None
     )
     assert best.validation.records() == result.records()
+    assert "with_repeats" in {row["table"] for row in result.records()}
 
 
 def test_without_repeats_there_is_one_table():
