@@ -28,7 +28,7 @@ UNSANITIZED_TESTS = [
     "tests/test_beside_libraries.py",
     "tests/test_cli*.py",
     "tests/test_docs.py",
-    "tests/test_files*.py",
+    "tests/test_file*.py",
     "tests/test_production.py",
 ]
 # The modules of benchmarks/ that must still run, with arguments that make them quick.
