@@ -90,7 +90,8 @@ def tie_order(state: Dataset, allow: Any, deny: Any) -> TieOrder:
 
 def _listed(items: Labels, ids: Any, name: str) -> Array:
     """The positions of these ids. An array with a 0 or a 1 for each item is a mask instead."""
-    per_item = isinstance(ids, np.ndarray) and ids.shape == (len(items),) and len(items) > 2
+    # In a tiny catalogue, a list of ids may well repeat 0 and 1.
+    per_item = isinstance(ids, np.ndarray) and ids.shape == (len(items),) and len(items) >= 10
     if per_item and ids.dtype.kind in "biuf" and np.isin(ids, (0, 1)).all():
         raise TypeError(
             f"{name} must be a list of ids, but looks like a mask of type {ids.dtype}; pass "
