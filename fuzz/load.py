@@ -11,11 +11,14 @@ import zipfile
 from pathlib import Path
 
 import atheris
+import pyarrow as pa
 
 with atheris.instrument_imports(include=["ease_native"]):
     from ease_native import EASE
 
-HISTORIES = {"ann": ["milk", "eggs"], "bo": ["eggs", "tea"], "cy": ["milk", "tea", "jam"]}
+ORDERS = pa.table(
+    {"user": list("aabbccc"), "item": ["milk", "egg", "egg", "tea", "milk", "tea", "jam"]}
+)
 
 
 def changed(content: bytes, changes: bytes) -> bytes:
@@ -44,7 +47,9 @@ def load(data: bytes) -> None:
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as folder:
-        EASE(regularization=1).fit(HISTORIES).save(path := Path(folder, "model.npz"))
+        EASE(regularization=1).fit(ORDERS, user="user", item="item").save(
+            path := Path(folder, "model.npz")
+        )
         saved = path.read_bytes()
         with zipfile.ZipFile(path) as whole:
             members = {name: whole.read(name) for name in whole.namelist()}

@@ -180,3 +180,9 @@ def test_a_filter_reaches_no_other_file(tmp_path):
         assert database.sql(f"SELECT count(*) FROM read_text('{path}')").fetchall() == [(1,)]
         with pytest.raises(duckdb.PermissionException):
             database.sql(f"FROM read_text('{other}')").fetchall()
+
+
+def test_a_filter_tells_long_ids_apart_after_short_ones(tmp_path):
+    late = "1234567890123456788,b\n1234567890123456789,c\n"
+    path = write(tmp_path / "o.csv", "user,item\n" + "12345,abcde\n" * 15_000 + late)
+    assert pairs(path, where="user = 1234567890123456788") == [("1234567890123456788", "b")]

@@ -80,7 +80,10 @@ def _type_beside(tokens: list[tuple[str, str]], at: int) -> str:
     ordered = any(re.fullmatch("[<>]=?|[+*/]|between", word) for word in clause)
     for text, kind in tokens[at:stop] + tokens[start:at]:
         if kind == "numeric_const":
-            return "whole" if text.strip().isdecimal() and not ordered else "number"
+            if ordered or not text.strip().isdecimal():
+                return "number"
+            is_long = any(word.isdecimal() and len(word) > 15 for word in clause)
+            return "long whole" if is_long else "whole"
         if kind == "string_const":
             if re.match(r"'\d{4}-\d\d?-\d", text):
                 return "time"
@@ -106,8 +109,10 @@ def typed(column: Column, kind: str, as_kind: Callable[[str], str]) -> str:
             "and numbers without quotes"
         )
     long = any(len(cell) > 15 for cell in cells)
-    if (kind == "whole" and not numeric) or (
-        column.is_whole and (kind == "id" or (long and kind in ("whole", "either")))
+    if (
+        kind == "long whole"
+        or (kind == "whole" and not numeric)
+        or (column.is_whole and (kind == "id" or (long and kind in ("whole", "either"))))
     ):
         # Long ids would lose digits as floats, and an id such as 85123A simply equals no number.
         text = column.id()
