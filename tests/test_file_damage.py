@@ -17,7 +17,7 @@ import pytest
 import xlsxwriter
 
 from ease_native import _memory, read_interactions
-from ease_native.files import _database, _delimited, _packing
+from ease_native.files import _database, _delimited, _packing, stream_interactions
 
 ROWS = "".join(f"{n},{n * 7919 % 1009}\n" for n in range(20_000))
 TEXT = ("user,item\n" + ROWS).encode()
@@ -122,6 +122,13 @@ def test_two_stray_quotes_swallow_no_rows(read, start, n_between):
     n_before = start.count("\n")
     assert len(read(content, quote="none")) == n_before + n_between + 3
     assert len(read(content, quote="double")) == n_before + 2
+
+
+@pytest.mark.parametrize("end", ["\r", "\r\n"])
+def test_stray_quotes_are_found_with_any_line_ending_and_when_streaming(tmp_path, end):
+    (path := tmp_path / "o.csv").write_text('user,item\n1,"7 inch\n3,12"\n4,d', newline=end)
+    with pytest.raises(ValueError, match="from one stray quote to another"):
+        list(stream_interactions(path))
 
 
 def test_prose_of_several_lines_is_one_cell(read):

@@ -3,6 +3,8 @@
 import re
 from dataclasses import replace
 
+import numpy as np
+
 from ease_native.files import _dialect, _layout, _sources
 from ease_native.files._dialect import Dialect
 from ease_native.files._options import Options
@@ -13,18 +15,19 @@ BLOCK_BYTES = 2**18  # which stays in the processor's cache while it is searched
 SWALLOWED_ROWS = 5  # so many lines in a cell, each with a row's delimiters, are not prose
 
 
-def survey(path: str, quote: str, label: str) -> bool:
-    """Return whether the file has this quote anywhere, and refuse long lines and zero bytes.
+def survey(path: str, quote: str, label: str) -> tuple[bool, int]:
+    """Return whether the file has this quote, and its number of lines. Refuse overlong ones.
 
     DuckDB has a limit of its own, but silently drops a last line that overflows its buffer.
     """
-    has_quote, line_bytes = False, 0
+    has_quote, n_lines, line_bytes = False, 0, 0
     with open(path, "rb", buffering=0) as file:
         while block := file.read(BLOCK_BYTES):
             if b"\0" in block:
                 raise UnicodeError
             has_quote = has_quote or (bool(quote) and quote.encode() in block)
             end = b"\n" if b"\n" in block else b"\r"
+            n_lines += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(end)))
             first, last = block.find(end), block.rfind(end)
             line_bytes += len(block) if first < 0 else first
             if line_bytes >= MAX_LINE_BYTES:
@@ -34,7 +37,7 @@ def survey(path: str, quote: str, label: str) -> bool:
                 )
             if last >= 0:
                 line_bytes = len(block) - last - 1
-    return has_quote
+    return has_quote, n_lines + (line_bytes > 0)
 
 
 def scan(path: str, dialect: Dialect, width: int, n_skipped: int = 0) -> str:
@@ -49,22 +52,23 @@ def scan(path: str, dialect: Dialect, width: int, n_skipped: int = 0) -> str:
 
 
 def read(path: str, label: str, wanted: Wanted, options: Options) -> Source:
-    has_quote = survey(path, _dialect.QUOTES[options.quote], label)
+    has_quote, n_lines = survey(path, _dialect.QUOTES[options.quote], label)
     with open(path, encoding="utf-8-sig") as file:
         text = file.read(_sources.SAMPLE_CHARS) + file.readline()
         text += file.readline()  # so that a very long first row is not the last of the sample
         is_whole = not file.read(1)
     dialect, rows = _dialect.settle(text, wanted, options, label)
+    if (width := max(map(len, rows))) > MAX_COLUMNS:
+        raise ValueError(
+            f"{label} has a row of {width:,} cells, and the limit is {MAX_COLUMNS:,}. "
+            f"{_layout.LAYOUT_ADVICE}"
+        )
     if not is_whole and dialect.quote and dialect.quote in text:
         rows = _without_cut_cell(rows, dialect.quote)
     if dialect.delimiter != "::":
         _layout.refuse_lists(rows, wanted, label)
     table = _layout.table(rows, wanted, options.header, label)
-    if (width := len(table.names)) > MAX_COLUMNS:
-        raise ValueError(
-            f"{label} has {width:,} columns, and the limit is {MAX_COLUMNS:,}. "
-            f"{_layout.LAYOUT_ADVICE}"
-        )
+    width = len(table.names)
     bare = scan(path, Dialect(dialect.delimiter, "", ""), width, table.n_skipped)
     source = Source(
         label,
@@ -77,13 +81,16 @@ def read(path: str, label: str, wanted: Wanted, options: Options) -> Source:
     )
     if not (has_quote and dialect.quote):
         return source
-    checks = table.checks | ({} if options.quote else _swallowed_rows(dialect.delimiter, table))
-    quoted = _layout.checked(scan(path, dialect, width, table.n_skipped), checks)
+    relation = scan(path, dialect, width, table.n_skipped)
+    quoted = replace(source, sql=_layout.checked(relation, table.checks))
+    if not options.quote:
+        checked = _layout.checked(relation, _swallowed_rows(dialect.delimiter, table))
+        quoted.recount = n_lines - table.n_skipped, f"SELECT count(*) FROM {checked}"
     # Where quoting is rare and the first rows show none, a later quote may be just a character.
     may_be_bare = dialect.delimiter not in ",;" and not (options.quote or options.escape)
     if may_be_bare and not re.search(rf'(^|{re.escape(dialect.delimiter)}) *"', text, re.M):
-        return replace(source, sql=quoted, tidy=lambda: source)
-    return replace(source, sql=quoted)
+        quoted.tidy = lambda: source
+    return quoted
 
 
 def _without_cut_cell(rows: _sources.Cells, quote: str) -> _sources.Cells:
@@ -108,11 +115,13 @@ def _swallowed_rows(delimiter: str, table: _layout.Table) -> dict[str, str]:
     first = (delimiter.join(c if "\n" in c else "" for c in row) for row in table.sample)
     if all(re.match(whole_rows, row) for row in first if "\n" in row):
         pattern += f"|{whole_rows}"
-    breaks = [f"contains(c{at}, chr(10))" for at in range(width)]
-    long_cells = (f"CASE WHEN {test} THEN c{at} ELSE '' END" for at, test in enumerate(breaks))
-    row = f"concat_ws({literal(delimiter)}, {', '.join(long_cells)})"
+    cells = ", ".join(f"c{at}" for at in range(width))
+    broken = f"list_transform([{cells}], lambda c: if(regexp_matches(c, '[\\r\\n]'), c, ''))"
+    joined = f"array_to_string({broken}, {literal(delimiter)})"
+    row = f"regexp_replace({joined}, '\\r\\n?', chr(10), 'g')"
     start = f"left(regexp_extract(ltrim({row}, {literal(delimiter)}), '[^\\r\\n]*'), 40)"
-    test = f"CASE WHEN {' OR '.join(breaks)} THEN regexp_matches({row}, {literal(pattern)}) END"
+    has_break = " OR ".join(f"contains(concat({cells}), chr({code}))" for code in (10, 13))
+    test = f"CASE WHEN {has_break} THEN regexp_matches({row}, {literal(pattern)}) END"
     doubt = (
         "' may run from one stray quote to another, across rows; give quote='none' if quotes are "
         "ordinary characters, or quote='double' if it is one cell"

@@ -76,7 +76,7 @@ def settle(text: str, wanted: Wanted, options: Options, label: str) -> tuple[Dia
 
     def fit(rows: Cells) -> tuple[float, int]:
         width, share = usual_width(rows)
-        names = [name for row in rows[:5] if len(row) == width for name in row]
+        names = [name for row in rows[:5] if len(row) == width for name in row[:1000]]
         n_found = sum(bool(_names.matches(names, r, wanted.get(r))) for r in _names.IDS)
         return (round(share, 1), n_found) if width > 1 else (0, 0)
 

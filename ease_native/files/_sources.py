@@ -5,6 +5,8 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
+from duckdb import DuckDBPyConnection
+
 SAMPLE_CHARS, SAMPLE_ROWS = 2**17, 1000
 
 Cells = list[list[str]]
@@ -25,6 +27,13 @@ class Source:
     integers: frozenset[int] = frozenset()  # the columns that the file itself types so
     n_rows: float = 0  # an estimate, on the low side; 0 for what is in memory already
     tidy: "Callable[[], Source] | None" = None  # what to read instead, if DuckDB rejects a line
+    # The lines below the header, and a query that fails if stray quotes joined some into one row.
+    recount: tuple[int, str] | None = None
+
+    def check_count(self, database: DuckDBPyConnection, n_rows: int) -> None:
+        """Call this with the number of rows that `sql` gave. Mostly, each line gave one."""
+        if self.recount and self.recount[0] != n_rows:
+            database.execute(self.recount[1]).fetchall()
 
     @property
     def is_text(self) -> bool:
