@@ -126,6 +126,8 @@ class Loader:
                     raise
                 else:
                     trusts_ids, surveys = False, True
+        rows = self.database.table(name) if table is None else table
+        source.check_count(self.database, len(rows))
         if query.about not in self._said:  # a pattern's files are mostly alike
             self._said.add(query.about)
             logger.info("%s: %s", source.label, query.about)
