@@ -153,6 +153,8 @@ def test_units_and_spellings_of_time(save, cell, time_format):
 def test_a_time_that_cannot_be_read_names_the_option(save):
     with pytest.raises(ValueError, match=r"'14 of 11', which is not a date; .* time_format="):
         read_interactions(save("user,item,time\nu,i,14 of 11\n"), time=True)
+    with pytest.raises(ValueError, match="'11 14, 2017', which is not a date"):
+        read_interactions(save("user;item;reviewTime\nu;i;11 14, 2017\n"), time=True)
     path = save(f"user,item,time\nu,i,{SECONDS}000\n")
     with pytest.raises(ValueError, match="which is no date in seconds"):
         read_interactions(path, time=True, time_format="seconds")
@@ -176,7 +178,8 @@ def test_times_are_found(save, content):
 
 
 def test_times_are_never_made_up_or_picked_among_rivals(save):
-    path = save(f"user,item,release_date,play_time,phone\n1,2,2001-01-01,35,{SECONDS}\n")
+    header = "user,item,release_date,play_time,cents,candidate"
+    path = save(f"{header}\n1,2,2001-01-01,35,30000,{SECONDS}\n")
     assert read_interactions(path, time=True).column_names == ["user", "item"]
     with pytest.raises(ValueError, match="'date' and 'viewed_at' could each be the time column"):
         read_interactions(save("user,item,date,viewed_at\n1,2,2001-01-01,2002-01-01\n"), time=True)
@@ -294,3 +297,16 @@ def test_a_file_that_was_read_before_is_skipped(save, streams):
     assert (record.files, record.skipped) == ([entries[1]], [entries[0], entries[2]])
     assert n_rows(paths[0], files.ReadingRecord(record.known_digests)) == 0
     assert n_rows(paths, None) == 3
+
+
+@pytest.mark.parametrize(("kind", "large"), [("float32", 2**24), ("float64", 2**53)])
+def test_floats_that_cannot_tell_ids_apart_are_refused(tmp_path, kind, large):
+    users = pa.array([1.0, float(large)], kind)
+    pq.write_table(pa.table({"user": users, "item": ["a", "b"]}), path := tmp_path / "o.parquet")
+    with pytest.raises(ValueError, match="has lost digits"):
+        read_interactions(path)
+    assert read_interactions(path, where="item = 'a'")["user"].to_pylist() == [1]
+
+
+def test_accents_are_the_same_however_they_are_stored(among):
+    assert among("user,item", "u,cr\xe8me", "u,cre\u0300me", "item") == ["cr\xe8me"]

@@ -48,7 +48,7 @@ def respelled(cell: str) -> str:
     """SQL that writes the ids 17850.0 and 1e+05 as whole numbers, and leaves others alone."""
     return (
         f"(CASE WHEN contains({cell}, '+') AND regexp_full_match({cell}, '{_ROUND}') "
-        f"THEN {cell}::HUGEINT::VARCHAR "
+        f"THEN coalesce(TRY_CAST({cell} AS HUGEINT)::VARCHAR, {cell}) "
         rf"ELSE regexp_replace({cell}, '^(-?\d+){_ZEROS}$', '\1') END)"
     )
 
@@ -113,12 +113,15 @@ class Column:
         return f"error({message})" if self.strict else "NULL"
 
     def text(self) -> str:
-        """Without the spaces around it, or quotes that they hid; null if it is empty."""
+        """Without the spaces around it, or quotes that they hid; null if it is empty.
+
+        Accents that macOS stores as characters of their own are joined to their letters.
+        """
         cell = f"c{self.at}" if self.type == "VARCHAR" else f"c{self.at}::VARCHAR"
         bare = f"""regexp_replace({cell}, '^ +"(.*)" *$', '\\1')"""
         tidy = f"nullif(regexp_replace({bare}, '^{SPACE}+|{SPACE}+$', '', 'g'), '')"
-        plain = f"regexp_full_match({cell}, '[!-~](.*[!-~])?')"  # most are, and it is quicker
-        return f"(CASE WHEN {plain} THEN {cell} ELSE {tidy} END)"
+        plain = f"regexp_full_match({cell}, '[!-~]([ -~]*[!-~])?')"  # most are, and it is quicker
+        return f"(CASE WHEN {plain} THEN {cell} ELSE nfc_normalize({tidy}) END)"
 
     def is_integer(self) -> bool:
         """Whether the file itself says that these ids are numbers."""

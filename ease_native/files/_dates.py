@@ -14,7 +14,7 @@ _UNIX_UNITS = {"seconds": 1e6, "milliseconds": 1e3, "microseconds": 1.0, "nanose
 _EARLIEST, _LATEST = 1e14, 1e16
 _DAY = 86_400  # Among Unix times, a number up to this stands for a time that is not known.
 _SERIALS = (20_000, 60_000)  # the days from 1954 to 2064, as spreadsheets count them
-_NUMBER = r"-?\d+([.,]\d+)?(e\+\d+)?"
+_NUMBER = r"-?\d+([.,]\d+)?(e\+\d+)?|\d\.\d{15,}E\+\d+"  # A spreadsheet's 1.51E+12 has lost digits.
 _COMPACT = r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])([0-5]\d){0,3}(\.0)?"
 _WRITTEN = (
     r"\d{4}[-/.]\d\d?[-/.]\d\d?(T.*| .*)?|\d\d?[-/.]\d\d?[-/.](19|20)\d\d( .*)?"
@@ -51,18 +51,23 @@ def _unix_unit(number: float) -> str | None:
 
 
 def kind_of(cells: list[str]) -> str | None:
-    """What most of these cells look like: "written" dates, "unix" times or "days" in digits."""
+    """What most of these cells look like, if they could be times.
+
+    They are "written" dates, "unix" times, "days" in digits, or "other" text with a year in it.
+    """
 
     def kind(cell: str) -> str | None:
+        if re.fullmatch(_WRITTEN, cell):
+            return "written"
         if not re.fullmatch(_NUMBER, cell):
-            return "written" if re.fullmatch(_WRITTEN, cell) else None
+            return "other" if re.search(r"\b(19|20)\d\d\b", cell) else None
         if re.fullmatch(_COMPACT, cell) or _SERIALS[0] <= _size(cell) < _SERIALS[1]:
             return "days"
         unit = _unix_unit(_size(cell))
         return "unix" if unit and _size(cell) * _UNIX_UNITS[unit] < 2.2e15 else None  # until 2039
 
     kinds = [kind(cell) for cell in cells if cell not in ("", "0", *NULL_WORDS)]
-    return next((k for k in ("written", "unix", "days") if kinds.count(k) > 0.9 * len(kinds)), None)
+    return next((k for k in set(kinds) if kinds.count(k) > len(kinds) / 2), None)
 
 
 def times(column: Column, required: bool) -> Times:

@@ -1,6 +1,7 @@
 """Finds a file's columns by name, by number, or because their names are obvious."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 # A name, a number from 1, None for an obvious column, or True for one only if there is one.
@@ -36,7 +37,10 @@ _QUANTITY = re.compile(
     "(order|ordered|item|product|line|lineitem|sales?|net|total)?"
     "(quantity|qty|units|menge|anzahl|quantit[eéà]|cantidad|quantidade)(ordered|sold|purchased)?"
 )
-_TIME_WORDS = re.compile("time|date|datum|fecha|epoch|unix|created|(ed|en)(at|on)$|(dat|dt|ts)$")
+_TIME_WORDS = re.compile(
+    r"\b(\w*timestamp|(unix|date|event|review|created?)?time|\w*(?<!candi)date|\w*datum|fecha|epoch"
+    r"|unix|dat|dt|ts|created|(created|added|viewed|rated)(at|on)|at|on)\b"
+)
 _LATER_TIMES = re.compile(
     "ship|deliver|updated|modified|edited|due|return|cancel|approv|end(ed)?at"
 )
@@ -52,7 +56,9 @@ class MissingColumnError(ValueError):
 
 def plain(name: str) -> str:
     """A name without its case, its punctuation, and the type that RecBole puts after a colon."""
-    return re.sub(r":(token|float)(_seq)?$|[\W_]", "", name.casefold())
+    return re.sub(
+        r":(token|float)(_seq)?$|[\W_]", "", unicodedata.normalize("NFC", name.casefold())
+    )
 
 
 def matches(names: Sequence[str], role: str, wanted: ColumnChoice) -> list[int]:
@@ -97,7 +103,8 @@ def time_matches(names: Sequence[str], kinds: dict[int, str | None]) -> list[int
     """
     plains = list(map(plain, names))
     dated = [at for at, kind in kinds.items() if kind and not _OTHER_TIMES.search(plains[at])]
-    named = [at for at in dated if _TIME_WORDS.search(plains[at])]
+    words = [re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]", " ", name).casefold() for name in names]
+    named = [at for at in dated if _TIME_WORDS.search(words[at])]
     rivals = {at for at in matches(names, "time", None) if at in kinds}
     rivals |= {at for at in named if not _LATER_TIMES.search(plains[at])}
     # Amazon's reviews have the same time twice, as reviewTime and as unixReviewTime.
