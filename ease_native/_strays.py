@@ -93,9 +93,9 @@ def _is_far(earlier: float | Array, later: float | Array, year: float, dated: bo
 def _error(log: Log, stray: Array, previous: float, others: str) -> ValueError:
     assert log.times is not None
     assert log.origin is not None
-    origin, events = log.origin, np.flatnonzero(stray)
-    new = events[events >= origin.n_earlier]
-    at = int(new[0] if len(new) else events[0])
+    origin, strays = log.origin, np.flatnonzero(stray)
+    new = strays[strays >= origin.n_earlier]
+    at = int(new[0] if len(new) else strays[0])
     remedy = "Correct such rows or leave them out"
     if not len(new):
         place, remedy = "an earlier interaction of the model", "Fit again without such rows"
@@ -105,7 +105,7 @@ def _error(log: Log, stray: Array, previous: float, others: str) -> ValueError:
         place = f"row {row} of {origin.name}"
     else:
         place = f"row {log.users[at]}, column {log.items[at]} of {origin.name}"
-    more = f" (as do {len(events) - 1:,} more)" if len(events) > 1 else ""
+    more = f" (as do {len(strays) - 1:,} more)" if len(strays) > 1 else ""
     return ValueError(
         f"{place} has the time {_times.show(log.times[at], log.dated)}, which lies far after "
         f"{others}{more}: they end at {_times.show(previous, log.dated)}. A half-life or a split "

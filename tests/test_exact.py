@@ -10,7 +10,16 @@ from hypothesis import strategies as st
 
 import ease_native
 from ease_native import EASE, PrecisionError, _interactions, _weights
-from tests.oracle import B_OF_T, T, assert_top, assert_weights, dense, interactions, textbook
+from tests.oracle import (
+    B_OF_T,
+    T,
+    assert_top,
+    assert_weights,
+    boosted,
+    dense,
+    interactions,
+    textbook,
+)
 
 # On and around the widths of vectors, panels, tiles and leaves.
 sizes = st.sampled_from([1, 2, 15, 16, 17, 31, 33, 63, 64, 65, 127, 129, 257]) | st.integers(1, 300)
@@ -72,7 +81,7 @@ def test_recommend(isa, pieces, X, n_histories, seed, k, chosen):
         eligible &= ~mask
     if 5 in chosen:
         options["boost"] = rng.uniform(0, 3, n)
-        scores = scores * options["boost"]
+        scores = boosted(scores, options["boost"])
     assert_top(model.recommend(histories=H, k=k, **options), scores, eligible)
 
 
@@ -95,7 +104,7 @@ def test_skipping_panels_loses_no_item(many_panels, isa, monkeypatch, kind):
     H = sp.vstack([X] * 2)
     assert model._fitted.weights.prefers_columns(_interactions.from_matrix(H, "H"), range(4300))
     top = model.recommend(histories=H, boost=boost)
-    losses = model.predict(X) * -boost
+    losses = -boosted(model.predict(X), boost)
     losses[X.nonzero()] = np.inf
     losses.partition(10)
     best = -np.sort(losses[:, :10])
