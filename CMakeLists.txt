@@ -10,11 +10,11 @@ if(SKBUILD_SABI_COMPONENT)
 endif()
 file(GLOB sources CONFIGURE_DEPENDS src/*.pyx src/*.pxi)
 
-# Builds src/<source>.pyx as ease_native.<name>. Further arguments are compiler flags.
+# Builds src/<source>.pyx as ease_native._native.<name>. Further arguments are compiler flags.
 function(add_extension name source)
   add_custom_command(
     OUTPUT ${name}.c
-    COMMAND Python::Interpreter -m cython -3 --module-name ease_native.${name}
+    COMMAND Python::Interpreter -m cython -3 --module-name ease_native._native.${name}
             -X boundscheck=False,wraparound=False,cdivision=True,initializedcheck=False
             -X auto_pickle=False ${PROJECT_SOURCE_DIR}/src/${source}.pyx -o ${name}.c
     DEPENDS ${sources}
@@ -33,7 +33,7 @@ function(add_extension name source)
     target_compile_options(${name} PRIVATE ${sanitize} -O1 -g)
     target_link_options(${name} PRIVATE ${sanitize})
   endif()
-  install(TARGETS ${name} DESTINATION ease_native)
+  install(TARGETS ${name} DESTINATION ease_native/_native)
 endfunction()
 
 add_extension(_cpu cpu)

@@ -18,18 +18,17 @@ import nox
 # The tests that run again on the kernels from other compilers. Each entry is a glob pattern.
 KERNEL_TESTS = [
     "tests/test_cases.py",
-    "tests/test_exact.py",
-    "tests/test_queries.py",
-    "tests/test_reduction.py",
+    "tests/solvers/test_exact.py",
+    "tests/ranking/test_queries.py",
+    "tests/solvers/test_reduction.py",
     "tests/test_updates.py",
 ]
 # The tests that the sanitizers skip, as they test no kernel, or start and limit whole processes.
 UNSANITIZED_TESTS = [
-    "tests/test_beside_libraries.py",
     "tests/test_cli*.py",
     "tests/test_docs.py",
     "tests/test_file*.py",
-    "tests/test_production.py",
+    "tests/runtime",
 ]
 # The modules of benchmarks/ that must still run, with arguments that make them quick.
 BENCHMARKS = [
@@ -115,7 +114,7 @@ def install_own_build(session: nox.Session, *options: str, holding: bytes = b"")
     """Install a special build, after checking by the text in its kernels that it is special."""
     built = build_wheel(session, "--wheel", "-Cinstall.strip=false", *options)
     with zipfile.ZipFile(built) as archive:
-        if holding not in archive.read("ease_native/_kernels_baseline.abi3.so"):
+        if holding not in archive.read("ease_native/_native/_kernels_baseline.abi3.so"):
             session.error(f"The kernels lack {holding!r}, so the build ignored its options.")
     session.install("--reinstall-package", "ease-native", f"{built}[test]")
 

@@ -4,7 +4,7 @@ from importlib import import_module
 from pkgutil import extend_path
 from typing import TYPE_CHECKING, Any
 
-# Python started in a checkout imports this folder; the compiled modules are in the installed one.
+# Lets a checkout find the installed package, which holds the compiled modules.
 __path__ = extend_path(__path__, __name__)
 
 __version__ = "0.2.0"
@@ -12,11 +12,11 @@ __version__ = "0.2.0"
 # Each is imported at its first use, so that the command's help need not wait for SciPy.
 _HOMES = {
     "EASE": "_model",
-    "GramAccumulator": "_accumulator",
+    "GramAccumulator": "_linalg._accumulator",
     "NotFittedError": "_errors",
-    "Plan": "_costs",
+    "Plan": "_solvers._plan",
     "PrecisionError": "_errors",
-    "Recommendations": "_results",
+    "Recommendations": "_ranking._results",
     "UnknownIdError": "_errors",
     "evaluate": "evaluation",
     "gram": "_functions",
@@ -26,13 +26,10 @@ _HOMES = {
     "solve": "_functions",
     "top_k": "_functions",
     "tune": "evaluation",
-    "writing": "_atomic",
+    "writing": "_storage._atomic",
 }
 
 if TYPE_CHECKING:
-    from ease_native._accumulator import GramAccumulator as GramAccumulator
-    from ease_native._atomic import writing as writing
-    from ease_native._costs import Plan as Plan
     from ease_native._errors import NotFittedError as NotFittedError
     from ease_native._errors import PrecisionError as PrecisionError
     from ease_native._errors import UnknownIdError as UnknownIdError
@@ -40,9 +37,12 @@ if TYPE_CHECKING:
     from ease_native._functions import plan as plan
     from ease_native._functions import solve as solve
     from ease_native._functions import top_k as top_k
+    from ease_native._linalg._accumulator import GramAccumulator as GramAccumulator
     from ease_native._model import EASE as EASE
     from ease_native._native import instruction_set as instruction_set
-    from ease_native._results import Recommendations as Recommendations
+    from ease_native._ranking._results import Recommendations as Recommendations
+    from ease_native._solvers._plan import Plan as Plan
+    from ease_native._storage._atomic import writing as writing
     from ease_native.evaluation import evaluate as evaluate
     from ease_native.evaluation import tune as tune
     from ease_native.files import read_interactions as read_interactions
@@ -50,7 +50,7 @@ else:
     __all__ = [name for name, home in _HOMES.items() if home != "files"]  # which needs an extra
 
     def __getattr__(name: str) -> Any:
-        if name in ("adapters", "evaluation", "files", "plot"):
+        if name in ("adapters", "evaluation", "files", "parameters", "plot", "typing"):
             return import_module(f"{__name__}.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

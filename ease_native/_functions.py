@@ -4,27 +4,21 @@ from typing import Any
 
 import numpy as np
 
-from ease_native import (
-    _costs,
-    _dataset,
-    _gram,
-    _interactions,
-    _memory,
-    _ranking,
-    _solver,
-    _square,
-    _threads,
-)
-from ease_native._costs import Plan
-from ease_native._dense import DenseWeights
-from ease_native._errors import positive_int
+from ease_native._data import _dataset, _interactions
+from ease_native._data._tables import Columns
+from ease_native._data._tie_order import TieOrder
+from ease_native._linalg import _gram, _square
 from ease_native._model import EASE
-from ease_native._progress import Progress
-from ease_native._ranking import TieOrder
-from ease_native._results import Recommendations
-from ease_native._rows import Array
-from ease_native._tables import Columns
-from ease_native._variants import Problem
+from ease_native._ranking import _rank
+from ease_native._ranking._results import Recommendations
+from ease_native._runtime import _memory, _threads
+from ease_native._runtime._checks import positive_int
+from ease_native._runtime._progress import Progress
+from ease_native._solvers import _calibration, _planner, _solver
+from ease_native._solvers._plan import Plan
+from ease_native._solvers._problem import Problem
+from ease_native._weights._dense import DenseWeights
+from ease_native.typing import Array
 
 
 def gram(X: Any, *, n_threads: int | None = None) -> Array:
@@ -70,10 +64,9 @@ def solve(X: Any, regularization: float = 500.0, **parameters: Any) -> Array:
     _interactions.refuse_records(X, "X")
     data = _dataset.read(_interactions.as_matrix(X, "X"), Columns(None, None))
     weights = _solver.fit(
-        Problem.of_data(data.decayed(settings.half_life), settings), factored=False
+        Problem.of_data(data.decayed(settings.half_life), settings), may_factor=False
     )
-    assert isinstance(weights, DenseWeights)
-    return weights.write(weights.matrix, settings.n_threads)
+    return weights.into_array(settings.n_threads)
 
 
 def plan(
@@ -101,7 +94,7 @@ def plan(
     settings = EASE(regularization, **parameters)._settings()
     data = _dataset.read(X, Columns(user, item, value, time), item_features)
     problem = Problem.of_data(data.decayed(settings.half_life), settings)
-    return _costs.on_this_machine(_solver.plan(problem), settings.n_threads)
+    return _calibration.on_this_machine(_planner.choose(problem).plan, settings.n_threads)
 
 
 def top_k(
@@ -141,7 +134,7 @@ def top_k(
         _memory.require(dtype.itemsize * n**2, "A copy of B", f"Pass it as {dtype} in C order")
         B = np.array(B, dtype, order="C")
     items = np.arange(n, dtype=np.int64)
-    ranked = _ranking.rank(
+    ranked = _rank.rank(
         DenseWeights(B), histories, k, TieOrder.of(items, n), n_threads, exclude_seen
     )
     return Recommendations(None, *ranked, items)

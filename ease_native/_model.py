@@ -1,45 +1,41 @@
 """The estimator: parameters, ids and orchestration."""
 
 import copy
+import inspect
 import os
 from collections.abc import Callable
 from dataclasses import replace
-from datetime import timedelta
 from typing import Any, Literal, Self
 
 import numpy as np
 
-from ease_native import (
-    _archive,
-    _dataset,
-    _edits,
-    _metadata,
-    _pruned,
-    _ranking,
-    _request,
-    _solver,
-    _state,
-    _threads,
-    _woodbury,
-)
-from ease_native._accumulator import AccumulatedGram, GramAccumulator
-from ease_native._atomic import Origin
-from ease_native._dataset import Dataset
-from ease_native._errors import NotFittedError, positive_int
-from ease_native._estimator import Estimator, parameter_defaults
-from ease_native._given_gram import GivenGram
-from ease_native._gram import Gram
-from ease_native._ids import Id, Labels, as_list
-from ease_native._metadata import Metadata
-from ease_native._results import Recommendations
-from ease_native._rows import Array, Rows
+from ease_native._data import _dataset, _edits
+from ease_native._data._csr import Rows
+from ease_native._data._dataset import Dataset
+from ease_native._data._ids import Id, Labels, as_list
+from ease_native._data._tables import Columns
+from ease_native._errors import NotFittedError
+from ease_native._estimator import Estimator
+from ease_native._linalg._accumulator import AccumulatedGram, GramAccumulator
+from ease_native._linalg._given_gram import GivenGram
+from ease_native._linalg._gram import Gram
+from ease_native._ranking import _rank, _request
+from ease_native._ranking._results import Recommendations
+from ease_native._runtime import _threads
+from ease_native._runtime._checks import positive_int
+from ease_native._solvers import _solver, _woodbury
+from ease_native._solvers._problem import Problem, Settings
 from ease_native._state import State
-from ease_native._tables import Columns
-from ease_native._variants import Problem, Settings
-from ease_native._weights import Weights
+from ease_native._storage import _archive, _format, _metadata
+from ease_native._storage._atomic import Origin
+from ease_native._storage._metadata import Metadata
+from ease_native._weights import _pruned
+from ease_native._weights._base import Weights
+from ease_native.parameters import Parameters, _numpydoc, declarations
+from ease_native.typing import Array
 
 
-class EASE(Estimator):
+class EASE(Parameters, Estimator):
     """The EASE recommender: Steck, "Embarrassingly Shallow Autoencoders for Sparse Data", 2019.
 
     With X users x items and P the inverse of X'X + λI, item i gives item j the weight
@@ -47,31 +43,7 @@ class EASE(Estimator):
 
     Parameters
     ----------
-    regularization : float
-        λ. A larger one shrinks the weights and favours popular items. It may be 0 only with
-        `dropout`.
-    dropout : float, from 0 to below 1
-        Adds n p / (1 - p) to the λ of an item with n users (EDLAE: Steck 2020).
-    max_diagonal : float, from 0 to 1
-        The most weight that an item may give itself (RLAE: Moon et al. 2023).
-    user_damping : float, from 0 to 1
-        A user with k items counts k to the minus this (DAN: Park et al. 2025).
-    item_damping : float, from 0 to 1
-        Multiplies B_ij by (n_i / n_j) to this power (DAN).
-    popularity_penalty : float, from -1 to 1
-        Divides an item's score by n to this power (Steck 2019).
-    nonnegative : bool
-        Sets the negative weights to 0. It needs the memory for dense weights.
-    feature_weight : float, at least 0
-        As how many users each tag of `item_features` counts (CEASE: Jeunen et al. 2020).
-    half_life : float or timedelta, optional
-        A pair's value halves each time that this has passed since its latest event. A number is
-        in days if the times are dates, and else in their unit.
-    solver : {"auto", "dense"}
-        "auto" inverts only a dense core where that is faster, and keeps large weights factored.
-        "dense" always inverts all items and keeps dense weights. Both are exact.
-    n_threads : int, optional
-        The most threads to use. By default, or with -1, the cores that this process may use.
+    {parameters}
 
     Examples
     --------
@@ -81,33 +53,6 @@ class EASE(Estimator):
     """
 
     _fitted: State | None = None
-
-    def __init__(
-        self,
-        regularization: float = 500.0,
-        *,
-        dropout: float = 0.0,
-        max_diagonal: float = 0.0,
-        user_damping: float = 0.0,
-        item_damping: float = 0.0,
-        popularity_penalty: float = 0.0,
-        nonnegative: bool = False,
-        feature_weight: float = 1.0,
-        half_life: float | timedelta | None = None,
-        solver: Literal["auto", "dense"] = "auto",
-        n_threads: int | None = None,
-    ) -> None:
-        self.regularization = regularization
-        self.dropout = dropout
-        self.max_diagonal = max_diagonal
-        self.user_damping = user_damping
-        self.item_damping = item_damping
-        self.popularity_penalty = popularity_penalty
-        self.nonnegative = nonnegative
-        self.feature_weight = feature_weight
-        self.half_life = half_life
-        self.solver = solver
-        self.n_threads = n_threads
 
     def fit(
         self,
@@ -224,7 +169,9 @@ class EASE(Estimator):
             updated = (
                 None
                 if item_features is not None
-                else _woodbury.update(state, data, problem, *changes)
+                else _woodbury.update(
+                    state, state.parameters, state.weights, data, problem, *changes
+                )
             )
             return data, updated or _solver.fit(problem)
 
@@ -360,7 +307,7 @@ class EASE(Estimator):
             candidates = _request.per_user_filter(state, candidates, "candidates", ids, rows.n_rows)
         if exclude is not None:
             exclude = _request.per_user_filter(state, exclude, "exclude", ids, rows.n_rows)
-        positions, scores = _ranking.rank(
+        positions, scores = _rank.rank(
             state.weights,
             rows,
             k,
@@ -385,7 +332,7 @@ class EASE(Estimator):
         """
         state = self._state()
         rows, _ = _request.given(state, histories, "histories")
-        return _ranking.predict(state.weights, rows, out, _threads.resolve(self.n_threads))
+        return _rank.predict(state.weights, rows, out, _threads.resolve(self.n_threads))
 
     def similar_items(
         self,
@@ -406,7 +353,7 @@ class EASE(Estimator):
             asked = np.arange(len(state.items), dtype=np.int32)
         else:
             asked = state.items.require(as_list(items, "items"), "items")
-        ranked = _ranking.rank(
+        ranked = _rank.rank(
             state.weights,
             Rows.units(asked, len(state.items)),
             k,
@@ -547,7 +494,9 @@ class EASE(Estimator):
         """
         origin = Origin(path)
         try:
-            state = State.from_arrays(_archive.read(path, _state.MAPPED if mmap else (), verify))
+            state = State.from_arrays(
+                _archive.read(path, _format.MAPPED_ARRAYS if mmap else (), verify)
+            )
             model = cls.__new__(cls)  # a subclass's constructor may take other arguments
             EASE.__init__(model, **state.parameters)
             model._settings()
@@ -568,8 +517,7 @@ class EASE(Estimator):
 
     def _parameters(self) -> dict[str, Any]:
         """Those of `EASE` itself, where `get_params` has those of a subclass's constructor."""
-        defaults = parameter_defaults(EASE)
-        return {name: getattr(self, name, default) for name, default in defaults.items()}
+        return {name: getattr(self, name) for name in declarations()}
 
     def _settings(self) -> Settings:
         return Settings.checked(self._parameters())
@@ -579,6 +527,9 @@ class EASE(Estimator):
         if state is None:
             raise NotFittedError("this model is not fitted yet; call fit, fit_gram or EASE.load")
         return state
+
+
+EASE.__doc__ = inspect.cleandoc(EASE.__doc__ or "").format(parameters=_numpydoc())
 
 
 def _refuse_target(y: None) -> None:

@@ -44,7 +44,7 @@ cdef enum:
     MAX_WIDTH = 64  # columns in the widest panel
     N_PROBES = 8
 
-# A borrowed ease_native._rows.Rows. Null values are all 1; a null indptr is no matrix at all.
+# A borrowed ease_native._data._csr.Rows. Null values are all 1; a null indptr is no matrix at all.
 ctypedef struct csr:
     const int64_t* indptr
     const int32_t* indices

@@ -11,17 +11,13 @@ import pytest
 from hypothesis import HealthCheck, settings
 from threadpoolctl import threadpool_limits
 
-from ease_native import (
-    EASE,
-    _cpu,
-    _gram,
-    _native,
-    _ranking,
-    _reduction,
-    _square,
-    _threads,
-    _weights,
-)
+from ease_native import EASE, _native
+from ease_native._linalg import _gram, _square
+from ease_native._native import _cpu
+from ease_native._ranking import _rank
+from ease_native._runtime import _threads
+from ease_native._solvers import _reduction
+from ease_native._weights import _base
 
 pytest.register_assert_rewrite("tests.oracle")
 from tests.oracle import T  # noqa: E402
@@ -42,7 +38,9 @@ settings.load_profile("seeded")
 def isa(request, monkeypatch):
     if request.param not in _cpu.instruction_sets:
         pytest.skip(f"this processor lacks {request.param}")
-    monkeypatch.setattr(_native, "kernels", import_module(f"ease_native._kernels_{request.param}"))
+    monkeypatch.setattr(
+        _native, "kernels", import_module(f"ease_native._native._kernels_{request.param}")
+    )
     return request.param
 
 
@@ -53,15 +51,15 @@ def pieces(request, monkeypatch):
         monkeypatch.setattr(_square, "LEAF", 20)
         monkeypatch.setattr(_square, "STEP_FLOPS", 2e4)
         monkeypatch.setattr(_gram, "BLOCK", 100)
-        monkeypatch.setattr(_weights, "STEP", 2**20)
+        monkeypatch.setattr(_base, "STEP", 2**20)
         monkeypatch.setattr(_threads, "SERIAL", 0)
-        monkeypatch.setattr(_weights, "HEAD", 3)
-        monkeypatch.setattr(_weights, "MIN_ENTRIES", 0)
-        monkeypatch.setattr(_weights, "BLOCK", 500)
+        monkeypatch.setattr(_base, "HEAD", 3)
+        monkeypatch.setattr(_base, "MIN_ENTRIES", 0)
+        monkeypatch.setattr(_base, "BLOCK", 500)
         monkeypatch.setattr(_reduction, "STEP", 9)
-        monkeypatch.setattr(_ranking, "BLOCK", 100)
-        monkeypatch.setattr(_ranking, "SHORTLISTED", 64)
-        monkeypatch.setattr(_ranking, "MIN_USERS", 70)
+        monkeypatch.setattr(_rank, "BLOCK", 100)
+        monkeypatch.setattr(_rank, "SHORTLISTED", 64)
+        monkeypatch.setattr(_rank, "MIN_USERS", 70)
     with threadpool_limits(1, "blas"):  # the oracle's idle BLAS threads would slow all else
         yield
 

@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 from sklearn.base import clone
 
-from ease_native import EASE, _solver
+from ease_native import EASE
+from ease_native._solvers import _solver
 from tests.oracle import B_OF_T, T, assert_weights
 
 

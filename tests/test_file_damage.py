@@ -16,7 +16,8 @@ import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
 
-from ease_native import _memory, read_interactions
+from ease_native import read_interactions
+from ease_native._runtime import _memory
 from ease_native.files import _database, _delimited, _packing, stream_interactions
 
 ROWS = "".join(f"{n},{n * 7919 % 1009}\n" for n in range(20_000))

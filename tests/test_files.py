@@ -14,7 +14,8 @@ import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
 
-from ease_native import _memory, read_interactions
+from ease_native import read_interactions
+from ease_native._runtime import _memory
 from ease_native.files import _reader, _sources, read_columns, stream_interactions, write_tables
 
 HEADER = ["Customer ID", "StockCode", "Price", "InvoiceDate", "Note"]

@@ -17,10 +17,15 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_as_test
 
-from ease_native import EASE, GramAccumulator, UnknownIdError, _native, _planner, _solver, _woodbury
+from ease_native import EASE, GramAccumulator, UnknownIdError, _native
+from ease_native._solvers import (
+    _inverse,
+    _reduced_route,
+    _woodbury,
+)
 from tests.oracle import T, assert_same, assert_weights, dense, family, interactions, textbook
-from tests.test_reduction import forced
-from tests.test_variants import VALUES
+from tests.solvers.test_reduction import forced
+from tests.solvers.test_variants import VALUES
 
 IDS = {"user": "user", "item": "item"}
 TAGS = {f"i{i}": [i % 3] for i in range(0, 50, 4)}
@@ -117,7 +122,7 @@ class Life(RuleBasedStateMachine):
 )
 def test_any_sequence_equals_a_fresh_fit(variant, form, monkeypatch):
     if form == "factored":
-        monkeypatch.setattr(_planner, "plan", forced("items first", form))
+        monkeypatch.setattr(_reduced_route, "improve", forced("items first", form))
     parameters = {variant: VALUES[variant]} if variant in VALUES else {}
     columns = IDS | {
         "values": {"value": "value", "time": "time"},
@@ -214,7 +219,7 @@ def test_matrices_grow_and_keep_their_shape():
 @pytest.mark.parametrize("form", ["dense", "factored"])
 def test_forgetting_leaves_the_very_file_of_a_fresh_fit(form, tmp_path, monkeypatch):
     if form == "factored":
-        monkeypatch.setattr(_planner, "plan", forced("items first", form))
+        monkeypatch.setattr(_reduced_route, "improve", forced("items first", form))
     columns, data = {**IDS, "value": "value", "time": "time"}, events(0, 400)
     secret = pd.DataFrame(
         {
@@ -244,7 +249,7 @@ def test_a_failed_update_leaves_the_old_model(failure, monkeypatch):
 
     model = EASE(5).fit(events(0, 900, 200, 90), **IDS)
     before = model.recommend()
-    monkeypatch.setattr(_solver, "checked", fail)
+    monkeypatch.setattr(_inverse, "checked_weights", fail)
     for update in (lambda: model.partial_fit(events(1, 2)), lambda: model.forget(["u1"])):
         with pytest.raises(failure):
             update()

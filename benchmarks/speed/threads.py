@@ -14,7 +14,8 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import datasets, machine
 from benchmarks.harness.report import duration
-from ease_native import EASE, _lapack, _native
+from ease_native import EASE, _native
+from ease_native._native import _lapack
 
 # The kernels that run on all threads. Any time outside them counts as serial.
 THREADED = {

@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from ease_native import _strays, _times
-from ease_native._log import Log, Origin
-from ease_native._pruned import PrunedWeights
-from ease_native._ranking import TieOrder
-from ease_native._rows import Array, Rows
+from ease_native._data import _strays, _times
+from ease_native._data._csr import Rows
+from ease_native._data._events import Events, Origin
+from ease_native._data._tie_order import TieOrder
+from ease_native._weights._pruned import PrunedWeights
 from ease_native.evaluation._metrics import Hits
 from ease_native.evaluation._test_set import TestSet
+from ease_native.typing import Array
 
 RECENT_DAYS = 14
 RECENT_SHARE = 0.05  # of the interactions, where the times' unit is unknown
@@ -29,19 +30,21 @@ def rank(test_set: TestSet, k: int, recent: Any) -> tuple[dict[str, Hits], list[
     order = _by_sales(test_set, data.popularity)
     hits = {"popular": test_set.rank(nothing, test_set.histories, k, order, boosted=True)}
     notes = ['"popular" ranks the items by their number of training users.']
-    log = data.log
-    if log is not None and log.times is not None and data.histories is not None:
-        if recent is None and not log.dated:
-            lately = log.times >= np.quantile(log.times, 1 - RECENT_SHARE, method="lower")
+    events = data.events
+    if events is not None and events.times is not None and data.histories is not None:
+        if recent is None and not events.dated:
+            lately = events.times >= np.quantile(events.times, 1 - RECENT_SHARE, method="lower")
         else:
-            length = _times.duration(RECENT_DAYS if recent is None else recent, log.dated, "recent")
+            length = _times.duration(
+                RECENT_DAYS if recent is None else recent, events.dated, "recent"
+            )
             # A model that was loaded no longer knows which rows its events came from.
-            origin = log.origin or Origin("the model", True, n_earlier=len(log.times))
-            _strays.require_none(log._replace(origin=origin), length)
-            lately = log.times > log.times.max() - length
-        order = _by_sales(test_set, log.where(lately).rows("the log").positive().column_counts())
+            origin = events.origin or Origin("the model", True, n_earlier=len(events.times))
+            _strays.require_none(events._replace(origin=origin), length)
+            lately = events.times > events.times.max() - length
+        order = _by_sales(test_set, events.where(lately).rows("the log").positive().column_counts())
         hits["recent"] = test_set.rank(nothing, test_set.histories, k, order, boosted=True)
-        since = _times.show(log.times[lately].min(), log.dated)
+        since = _times.show(events.times[lately].min(), events.dated)
         notes.append(f'"recent" ranks them by their buyers since {since}.')
     elif recent is not None:
         raise ValueError("recent needs the training data's times; pass time= to fit")
@@ -69,20 +72,22 @@ def _habits(test_set: TestSet) -> Rows:
     data = test_set.data
     if test_set.given is None:
         assert data.histories is not None
-        if data.log is not None:
-            return test_set.of_users(_by_habit(data.histories, data.log))
+        if data.events is not None:
+            return test_set.of_users(_by_habit(data.histories, data.events))
     else:
-        rows, log, users = test_set.given_events()
-        if log is not None:
-            return _by_habit(rows, log).take(users)
+        rows, events, users = test_set.given_events()
+        if events is not None:
+            return _by_habit(rows, events).take(users)
     return test_set.histories.positive()
 
 
-def _by_habit(rows: Rows, log: Log) -> Rows:
+def _by_habit(rows: Rows, events: Events) -> Rows:
     """Each pair's purchases, plus a fraction that grows with the time of the latest."""
     rows = rows.positive()
-    log = log if log.values is None else log.where(log.values > 0)
-    counts = np.bincount(rows.find(log.users, log.items) + 1, minlength=len(rows.indices) + 1)[1:]
-    latest = log.latest(rows)
+    events = events if events.values is None else events.where(events.values > 0)
+    counts = np.bincount(
+        rows.find(events.users, events.items) + 1, minlength=len(rows.indices) + 1
+    )[1:]
+    latest = events.latest(rows)
     fractions = (latest - latest.min()) / (2 * np.ptp(latest) or 1) if len(latest) else 0.0
     return rows._replace(values=counts + fractions)

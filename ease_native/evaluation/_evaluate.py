@@ -4,10 +4,11 @@ import copy
 from collections.abc import Iterable
 from typing import Any
 
-from ease_native import _dataset, _threads
-from ease_native._errors import positive_int
+from ease_native._data import _dataset
+from ease_native._data._tables import Columns
 from ease_native._model import EASE
-from ease_native._tables import Columns
+from ease_native._runtime import _threads
+from ease_native._runtime._checks import positive_int
 from ease_native.evaluation import _external_rankings, _leaks, _splits
 from ease_native.evaluation._metrics import Hits
 from ease_native.evaluation._report import Evaluation, Ranker

@@ -7,14 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from ease_native import _interactions, _request, _tables
-from ease_native._ids import Labels, as_list
-from ease_native._results import Recommendations
-from ease_native._rows import Array, Rows
-from ease_native._tables import Columns
+from ease_native._data import _interactions, _tables
+from ease_native._data._csr import Rows
+from ease_native._data._ids import Labels, as_list
+from ease_native._data._tables import Columns
+from ease_native._ranking import _request
+from ease_native._ranking._results import Recommendations
 from ease_native.evaluation._metrics import Hits
 from ease_native.evaluation._report import Ranker
 from ease_native.evaluation._test_set import TestSet
+from ease_native.typing import Array
 
 NAME = "the rankings"
 

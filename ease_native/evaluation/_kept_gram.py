@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ease_native import _memory
-from ease_native._gram import Gram, SparseGram
-from ease_native._progress import Report
-from ease_native._rows import Array
+from ease_native._linalg._gram import Gram, SparseGram
+from ease_native._runtime import _memory
+from ease_native._runtime._steps import Report
+from ease_native.typing import Array
 
 
 class KeptGram(SparseGram):

@@ -7,10 +7,11 @@ settle which. Without them, the pattern of the whole test set has to.
 import numpy as np
 from scipy.special import bdtrc
 
-from ease_native import _interactions
-from ease_native._log import Log, reordered
-from ease_native._rows import Array, Rows
+from ease_native._data import _interactions
+from ease_native._data._csr import Rows
+from ease_native._data._events import Events, reordered
 from ease_native.evaluation._test_set import TestSet
+from ease_native.typing import Array
 
 # Without times, a share this large of this many pairs counts as all of them. The few others may
 # be pairs that a filter kept from the fit.
@@ -41,7 +42,7 @@ def refuse_leaks(test_set: TestSet, repeats_are_possible: bool = True) -> None:
         leaked = in_training = test_set.pairs_in(trained)
         if not in_training.any():
             return
-        latest = _latest(test_set, data.histories, data.log, users)
+        latest = _latest(test_set, data.histories, data.events, users)
         if latest is not None or repeats_are_possible:
             leaked = _leaked_pairs(test_set, in_training, latest, np.diff(trained.indptr) > 0)
         if latest is None and test_set.given is not None:
@@ -64,25 +65,25 @@ def _refuse(test_set: TestSet, leaked: Array, where: str, remedy: str) -> None:
 
 
 def _latest(
-    test_set: TestSet, rows: Rows, log: Log | None, users: Array
+    test_set: TestSet, rows: Rows, events: Events | None, users: Array
 ) -> tuple[Array, Array] | None:
     """For each test pair, the latest time in `log` and the earliest in the test, if both are known.
 
     `users` has the row in `rows` of each evaluated user.
     """
-    if log is None or log.times is None or not test_set.has_times():
+    if events is None or events.times is None or not test_set.has_times():
         return None
     test = test_set.test
     source = _interactions.from_table(test, test_set.columns_of(test), "test", test_set.items)
-    events, relevant = source.log, test_set.relevant
+    events, relevant = source.events, test_set.relevant
     assert events is not None
     assert events.times is not None
-    events.require_like(log.dated, "test")
+    events.require_like(events.dated, "test")
     places = np.full(test_set.n_rows, -1, np.int32)
     places[test_set.evaluated_users] = np.arange(relevant.n_rows)
     earliest = -events._replace(users=places[events.users], times=-events.times).latest(relevant)
     entries = rows.find(users[relevant.entry_rows()], test_set.positions[relevant.indices])
-    return np.append(log.latest(rows), -np.inf)[entries], earliest
+    return np.append(events.latest(rows), -np.inf)[entries], earliest
 
 
 def _leaked_pairs(

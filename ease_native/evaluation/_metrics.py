@@ -4,8 +4,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ease_native._progress import spans
-from ease_native._rows import Array, Rows
+from ease_native._data._csr import Rows
+from ease_native._runtime._steps import spans
+from ease_native.typing import Array
 
 NAMES = ("recall", "capped_recall", "precision", "ndcg", "hit_rate", "mrr", "coverage")
 

@@ -5,11 +5,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ease_native._rows import Array
 from ease_native.evaluation import _baselines, _metrics, _printing, _verdict
 from ease_native.evaluation._metrics import Hits
 from ease_native.evaluation._test_set import TestSet
 from ease_native.evaluation._verdict import Subject
+from ease_native.typing import Array
 
 # Ranks under a test set's rules, and returns the hits with any notes on them.
 Ranker: TypeAlias = Callable[[TestSet], tuple[Hits, list[str]]]

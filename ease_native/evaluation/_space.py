@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ease_native._dataset import Dataset
-from ease_native._gram import SparseGram
-from ease_native._variants import user_weights
+from ease_native._data._dataset import Dataset
+from ease_native._linalg._gram import SparseGram, user_weights
 from ease_native.evaluation._search import Axis, Point
 
 # These only scale P's rows and columns, and so need no new inverse.
@@ -34,8 +33,8 @@ class Space:
         self._names, self._start = names, start
         self._users_per_item = float(data.popularity[data.popularity > 0].mean())
         self._span = 0.0
-        if data.log is not None and data.log.times is not None:
-            self._span = float(np.ptp(np.quantile(data.log.times, [0.01, 1])))
+        if data.events is not None and data.events.times is not None:
+            self._span = float(np.ptp(np.quantile(data.events.times, [0.01, 1])))
         unit = self._unit(data.decayed(start["half_life"]), start["user_damping"])
         first = math.log((start["regularization"] if "regularization" in names else 20) / unit)
         ridges = len({"regularization", "dropout"} & set(names))

@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from ease_native import _interactions, _native, _strays, _tables, _times
-from ease_native._errors import in_range, positive_int
-from ease_native._lazy import lazy
-from ease_native._rows import Array, Rows
-from ease_native._tables import Columns
+from ease_native import _native
+from ease_native._data import _interactions, _strays, _tables, _times
+from ease_native._data._csr import Rows
+from ease_native._data._tables import Columns
+from ease_native._runtime._checks import in_range, positive_int
+from ease_native._runtime._lazy import lazy
+from ease_native.typing import Array
 
 # The share of the interactions that a split by time holds out, unless told otherwise.
 LATEST = 0.1
@@ -52,8 +54,8 @@ class _Cutter:
 
     @lazy
     def _entries(self) -> Any:
-        log = self.source.log
-        return slice(None) if log is None else self.source.rows.find(log.users, log.items)
+        events = self.source.events
+        return slice(None) if events is None else self.source.rows.find(events.users, events.items)
 
 
 def _share(name: str, value: Any) -> float:
@@ -157,26 +159,26 @@ def split_time(
     (3, 2)
     """
     cutter = _Cutter(data, Columns(user, item, None, time))
-    log = cutter.source.log
-    if log is None or log.times is None or not len(times := log.times):
+    events = cutter.source.events
+    if events is None or events.times is None or not len(times := events.times):
         raise ValueError("a split by time needs interactions, and their times as time=")
-    length = np.inf if horizon is None else _times.duration(horizon, log.dated, "horizon")
+    length = np.inf if horizon is None else _times.duration(horizon, events.dated, "horizon")
     if cutoff is None:
         _strays.require_none(
-            log, 0.0 if horizon is None else length, is_horizon=horizon is not None
+            events, 0.0 if horizon is None else length, is_horizon=horizon is not None
         )
     if cutoff is not None:
-        start = _times.moment(cutoff, log.dated, "cutoff")
+        start = _times.moment(cutoff, events.dated, "cutoff")
         # Days are not exact in binary, so sums of them are compared to within ten microseconds.
-        before, ended = times < start, times >= start + length - 1e-10 * log.dated
+        before, ended = times < start, times >= start + length - 1e-10 * events.dated
     elif horizon is not None:
-        before, ended = times <= times.max() - length + 1e-10 * log.dated, times > np.inf
+        before, ended = times <= times.max() - length + 1e-10 * events.dated, times > np.inf
     else:
         start = np.quantile(times, 1 - LATEST, method="higher")
         before, ended = (times < start) | (times == times.min()), times > np.inf
     after = ~before & ~ended
     if not before.any() or not after.any():
-        first, last = (_times.show(t, log.dated) for t in (times.min(), times.max()))
+        first, last = (_times.show(t, events.dated) for t in (times.min(), times.max()))
         raise ValueError(
             f"the split leaves nothing to {'test' if before.any() else 'train'} on: the times run "
             f"from {first} to {last}"

@@ -6,16 +6,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from ease_native import _interactions, _ranking, _request, _tables
-from ease_native._dataset import Dataset
-from ease_native._errors import warn
-from ease_native._ids import Labels, as_list
-from ease_native._log import Log, reordered
-from ease_native._ranking import TieOrder
-from ease_native._rows import Array, Rows
-from ease_native._tables import Columns
-from ease_native._weights import Weights
+from ease_native._data import _interactions, _tables
+from ease_native._data._csr import Rows
+from ease_native._data._dataset import Dataset
+from ease_native._data._events import Events, reordered
+from ease_native._data._ids import Labels, as_list
+from ease_native._data._tables import Columns
+from ease_native._data._tie_order import TieOrder
+from ease_native._ranking import _rank, _request
+from ease_native._runtime._checks import warn
+from ease_native._weights._base import Weights
 from ease_native.evaluation._metrics import Hits
+from ease_native.typing import Array
 
 OPTIONS = ("exclude_seen", "allow", "deny", "candidates", "exclude", "boost", "unknown_users")
 
@@ -169,15 +171,15 @@ class TestSet:
                 return self.evaluated_users
         return None
 
-    def given_events(self) -> tuple[Rows, Log | None, Array]:
+    def given_events(self) -> tuple[Rows, Events | None, Array]:
         """The given histories without any decay, their events if timed, and each user's row."""
         if not _tables.is_table(self.given):
             return self.histories, None, np.arange(self.relevant.n_rows, dtype=np.int32)
         columns = self.columns_of(self.given)
         source = _interactions.from_table(self.given, columns, "histories", self.data.items)
         ids = self.evaluated_users if self.user_ids is None else self.user_ids[self.evaluated_users]
-        log = None if columns.time is None else source.log
-        return source.rows, log, source.users.find(ids, "histories")
+        events = None if columns.time is None else source.events
+        return source.rows, events, source.users.find(ids, "histories")
 
     def pairs_in(self, rows: Rows) -> Array:
         """A mask of the test pairs that `rows` has. Its columns are the training items."""
@@ -192,7 +194,7 @@ class TestSet:
         self, weights: Weights, histories: Rows, k: int, order: TieOrder, boosted: bool = False
     ) -> Hits:
         """Rank under the test set's rules. `boosted` says that the boosts are already applied."""
-        positions, _ = _ranking.rank(
+        positions, _ = _rank.rank(
             weights,
             histories,
             min(k, weights.n_items),

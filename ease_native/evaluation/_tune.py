@@ -9,18 +9,20 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ease_native import _dataset, _memory, _solver, _tables
-from ease_native._dataset import Dataset
-from ease_native._dense import DenseWeights
+from ease_native._data import _dataset, _tables
+from ease_native._data._csr import Rows
+from ease_native._data._dataset import Dataset
+from ease_native._data._tables import Columns
+from ease_native._data._tie_order import TieOrder
 from ease_native._errors import PrecisionError
-from ease_native._factored import FactoredWeights
 from ease_native._model import EASE
-from ease_native._progress import Progress
-from ease_native._ranking import TieOrder
-from ease_native._rows import Rows
-from ease_native._tables import Columns
-from ease_native._variants import Problem, Settings
-from ease_native._weights import Weights
+from ease_native._runtime import _memory
+from ease_native._runtime._progress import Progress
+from ease_native._solvers import _solver
+from ease_native._solvers._problem import Problem, Settings
+from ease_native._weights._base import Weights
+from ease_native._weights._dense import DenseWeights
+from ease_native._weights._factored import FactoredWeights
 from ease_native.evaluation import _leaks, _metrics, _search, _splits
 from ease_native.evaluation._kept_gram import KeptGram
 from ease_native.evaluation._printing import WIDTH

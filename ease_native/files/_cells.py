@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from duckdb import DuckDBPyConnection
 
-from ease_native._lazy import lazy
+from ease_native._runtime._lazy import lazy
 from ease_native.files._layout import NULL_WORDS
 from ease_native.files._options import Options
 from ease_native.files._sources import Source, literal

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import duckdb
 
-from ease_native import _memory, _threads
+from ease_native._runtime import _memory, _threads
 from ease_native.files._layout import LAYOUT_ADVICE
 
 # What DuckDB holds in memory, per thread, while streaming. The rest goes to its temporary folder.

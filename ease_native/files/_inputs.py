@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
-from ease_native._lazy import lazy
+from ease_native._runtime._lazy import lazy
 
 # These formats keep replaced and deleted rows in old part files, and list the valid ones apart.
 TABLE_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}

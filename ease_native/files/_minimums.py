@@ -3,9 +3,9 @@
 import numpy as np
 from duckdb import DuckDBPyConnection
 
-from ease_native import _memory
-from ease_native._rows import Array
+from ease_native._runtime import _memory
 from ease_native.files._names import IDS
+from ease_native.typing import Array
 
 # Leaving out a user can leave an item short, and so on. Real data settles in a few rounds, which
 # DuckDB runs in little memory. A long chain would need a round per link, so it is followed instead.

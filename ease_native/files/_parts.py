@@ -13,7 +13,7 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from ease_native import _memory
+from ease_native._runtime import _memory
 from ease_native.files import _names, _query
 from ease_native.files._cells import Decisions, UndecidedError
 from ease_native.files._database import explained

@@ -5,7 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from ease_native._errors import positive_int
+from ease_native._runtime._checks import positive_int
 from ease_native.files._database import explained
 from ease_native.files._names import ColumnChoice
 from ease_native.files._options import Options

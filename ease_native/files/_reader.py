@@ -13,8 +13,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ease_native._errors import warn
-from ease_native._locks import scratch_folder
+from ease_native._runtime._checks import warn
+from ease_native._storage._locks import scratch_folder
 from ease_native.files import _inputs, _minimums, _names, _record
 from ease_native.files._cells import WHOLE, respelled
 from ease_native.files._database import confine, connect

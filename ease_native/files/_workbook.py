@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from duckdb import DuckDBPyConnection
 
-from ease_native import _memory
+from ease_native._runtime import _memory
 from ease_native.files import _layout, _names, _packing
 from ease_native.files._options import Options
 from ease_native.files._sources import SAMPLE_ROWS, Source, Wanted

@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv, parquet
 
-from ease_native import _atomic
-from ease_native._errors import warn
+from ease_native._runtime._checks import warn
+from ease_native._storage import _atomic
 from ease_native.files._database import connect
 
 FORMATS = {

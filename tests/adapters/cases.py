@@ -10,7 +10,8 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 
-from ease_native import EASE, _memory
+from ease_native import EASE
+from ease_native._runtime import _memory
 from tests.oracle import T, dense, interactions, textbook
 
 

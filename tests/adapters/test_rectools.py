@@ -9,7 +9,7 @@ from rectools.exceptions import NotFittedError
 from rectools.metrics import NDCG, Recall
 from rectools.model_selection import LastNSplitter, cross_validate
 
-from ease_native import _threads
+from ease_native._runtime import _threads
 from ease_native.adapters.rectools import EASEModel
 from tests.adapters.cases import Cases, as_table, assert_close, assert_weights_on_request
 from tests.oracle import B_OF_T, T, textbook

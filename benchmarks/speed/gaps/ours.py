@@ -93,7 +93,7 @@ class Ours:
 
     def _bare_kernel(self, case: Case, batches: list[np.ndarray]) -> float:
         """The same users' top k from rows that are ready: no ids, checks, filters or tables."""
-        from ease_native._ranking import rank
+        from ease_native._ranking._rank import rank
 
         state, k = self.model(case)._state(), self.inputs.depth(case)
         known = [users.astype(np.int32) for users in batches]

@@ -1,0 +1,1 @@
+"""Turns tables, matrices and lists of ids into sparse rows with labels."""

@@ -1,0 +1,118 @@
+"""What a model learns from: histories with their ids, and any times and item features."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from ease_native._data import _features, _interactions, _strays, _times
+from ease_native._data._csr import Rows
+from ease_native._data._events import Events, Recency
+from ease_native._data._ids import Labels
+from ease_native._data._tables import Columns
+from ease_native._data._tie_order import TieOrder
+from ease_native._runtime._lazy import lazy
+from ease_native.typing import Array
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dataset:
+    items: Labels
+    popularity: Array  # users per item
+    users: Labels | None = None
+    histories: Rows | None = None
+    columns: Columns = field(default_factory=Columns)
+    events: Events | None = None  # only with times
+    recency: Recency | None = None  # that the histories have been decayed by
+    recent_popularity: Array | None = None  # with `recency`: each user counts as their pair decays
+    tags: Rows | None = None
+    numbered: bool = False  # it came as a matrix
+    retired: Array | None = None  # a matrix's forgotten items, which stay as empty columns
+
+    @lazy
+    def order(self) -> TieOrder:
+        """What a user without a history gets: the items that are most popular now."""
+        recent = self.recent_popularity if self.recency else None
+        order = TieOrder.by_popularity(self.popularity if recent is None else recent)
+        return order if self.retired is None else order.restricted(None, self.retired)
+
+    def decayed(self, half_life: Any) -> Self:
+        """The same with a half-life, if there is one. The histories have none so far."""
+        if half_life is None:
+            return self
+        events, rows = self.events, self.histories
+        if events is None or events.times is None or rows is None:
+            raise ValueError("half_life needs the interactions' times; pass time= to fit")
+        if not len(events.times):
+            return self
+        recency = Recency(
+            _times.duration(half_life, events.dated, "half_life"),
+            float(events.times.max()),
+            events.dated,
+        )
+        _strays.require_none(events, recency.half_life)
+        if 2 * np.count_nonzero(events.times < recency.now - 1e4 * recency.half_life) > len(
+            events.times
+        ):
+            raise ValueError(
+                f"half_life is {recency.half_life:g}, but most interactions are over 10,000 times "
+                f"as old. It counts {'days' if events.dated else 'in the unit of the times'}."
+            )
+        decayed = events.decayed(rows, recency)
+        recent = np.bincount(rows.indices, decayed.numbers() / rows.numbers(), len(self.items))
+        return replace(self, histories=decayed, recency=recency, recent_popularity=recent)
+
+    def on_items(self, items: Labels) -> Self:
+        """The same data over more items, or without some unused ones, in the same order."""
+        if len(items) == len(self.items):
+            return self
+        places, n = items.find(self.items.ids, "the data"), len(items)
+        popularity = np.zeros(n, self.popularity.dtype)
+        popularity[places[places >= 0]] = self.popularity[places >= 0]
+        events = self.events
+        return replace(
+            self,
+            items=items,
+            popularity=popularity,
+            histories=self.histories and self.histories.renumbered(places, n),
+            tags=self.tags and self.tags.renumbered(places, n),
+            events=events
+            and events._replace(items=places[events.items], shape=(events.shape[0], n)),
+        )
+
+
+def read(X: Any, columns: Columns, item_features: Any = None, name: str = "X") -> Dataset:
+    """From the arguments of `fit`."""
+    source = _interactions.read(X, columns, name)
+    rows = source.rows
+    data = Dataset(
+        items=source.items,
+        popularity=rows.column_counts(),
+        users=source.users,
+        histories=rows,
+        columns=Columns() if source.kept is None else columns,
+        events=None if columns.time is None else source.events,
+        numbered=source.kept is None,
+    )
+    return data if item_features is None else with_features(data, item_features)
+
+
+def with_features(data: Dataset, item_features: Any) -> Dataset:
+    """Items that only the features name join a table's items."""
+    tags, tagged = _features.read(item_features, data.columns.item)
+    if tagged is None:
+        if not data.numbered:
+            raise TypeError(
+                "item_features is a matrix, which has no item ids to match the table's; pass a "
+                f"table with the column {data.columns.item!r}, or a dict of each item's tags"
+            )
+        if tags.n_columns != len(data.items):
+            raise ValueError(
+                f"item_features needs a row for each of the {len(data.items):,} items, but has "
+                f"shape {(tags.n_columns, tags.n_rows)}"
+            )
+        return replace(data, tags=tags)
+    if not data.numbered:
+        data = data.on_items(data.items.union(tagged, "item_features"))
+    places = data.items.require(tagged.ids.tolist(), "item_features")
+    return replace(data, tags=tags.renumbered(places, len(data.items)))

@@ -1,0 +1,1 @@
+"""The Gram matrix from each of its sources, and work on large square matrices."""

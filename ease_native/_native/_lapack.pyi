@@ -1,0 +1,13 @@
+from collections.abc import Callable
+
+from ease_native.typing import Array
+
+class NotDefinite(ArithmeticError): ...
+
+class Job:
+    def __init__(
+        self, report: Callable[[float], None], leaf: int, strip: float, least: float, n_threads: int
+    ) -> None: ...
+
+def invert(matrix: Array, n_negative: int, job: Job) -> None: ...
+def add_gram(x: Array, sign: float, out: Array, job: Job) -> None: ...

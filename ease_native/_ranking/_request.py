@@ -1,0 +1,159 @@
+"""Turns the arguments of a query, which speak of ids, into positions in a fitted model."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ease_native._data import _interactions, _tables
+from ease_native._data._csr import Rows
+from ease_native._data._dataset import Dataset
+from ease_native._data._ids import Labels, as_ids, has_row_numbers
+from ease_native._data._tie_order import TieOrder
+from ease_native.typing import Array
+
+
+def given(state: Dataset, data: Any, name: str) -> tuple[Rows, Labels | None]:
+    """Histories in any form, and the users that they name."""
+    return _interactions.per_user(data, state.items, state.columns, name, state.recency)
+
+
+def histories(
+    state: Dataset, users: Any, data: Any, unknown_users: str
+) -> tuple[Rows, Array | None]:
+    """The histories to score, and their users' ids if they have any."""
+    if unknown_users not in ("raise", "popular"):
+        raise ValueError(f"unknown_users must be 'raise' or 'popular', not {unknown_users!r}")
+    if data is not None:
+        if users is not None:
+            raise ValueError("pass users= or histories=, not both")
+        rows, named = given(state, data, "histories")
+        return rows, None if named is None else named.ids
+    if state.users is None or state.histories is None:
+        raise ValueError(
+            "this model has no users, as it came from fit_gram or was saved with "
+            "include_users=False; pass histories="
+        )
+    if users is None:
+        everyone = np.arange(len(state.users), dtype=np.int32)
+        return state.histories._replace(origin=everyone), state.users.ids
+    users = as_ids(users, "users")
+    if unknown_users == "raise":
+        remedy = "; pass histories= for new users, or unknown_users='popular'"
+        positions = state.users.require(users, "users", remedy)
+        return state.histories.take(positions, positions), state.users.ids.take(positions)
+    positions = state.users.find(users, "users")
+    return state.histories.take(positions, positions), state.users.like(users, "users")
+
+
+def per_user_filter(
+    state: Dataset, data: Any, name: str, users: Array | None, n_users: int
+) -> Rows:
+    columns = state.columns._replace(value=None)
+    rows, named = _interactions.per_user(data, state.items, columns, name)
+    if _could_be_ids(data):
+        raise TypeError(f"{name} could be a mask or lists of ids; pass booleans, or its tolist()")
+    return matched(rows, named, name, users, n_users)
+
+
+def matched(rows: Rows, named: Labels | None, name: str, users: Array | None, n_users: int) -> Rows:
+    """A table is matched to the users by id; lists and matrices go row by row."""
+    if named is not None:
+        wanted = np.arange(n_users) if users is None else users
+        if users is None and not set(named.ids.tolist()) <= set(range(n_users)):
+            raise ValueError(
+                f"{name} names its users, but these histories only have the row numbers 0 to "
+                f"{n_users - 1}; pass both as tables, or both as lists"
+            )
+        return rows.take(named.find(wanted, f"the query, matched to the users of {name},"))
+    if rows.n_rows != n_users:
+        raise ValueError(f"{name} needs one row per user, {n_users:,}, but has {rows.n_rows:,}")
+    return rows
+
+
+def _could_be_ids(data: Any) -> bool:
+    """Whether this is an array like `Recommendations.items`: no id twice in a row but padding."""
+    if not isinstance(data, np.ndarray) or data.dtype.kind not in "iu":
+        return False
+    ordered = np.sort(data[:100])
+    repeats = (ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] != -1)
+    return not repeats.any() and not np.isin(ordered, (0, 1)).all()
+
+
+def tie_order(state: Dataset, allow: Any, deny: Any) -> TieOrder:
+    if allow is None and deny is None:
+        return state.order
+    return state.order.restricted(
+        None if allow is None else _listed(state.items, allow, "allow"),
+        None if deny is None else _listed(state.items, deny, "deny"),
+    )
+
+
+def _listed(items: Labels, ids: Any, name: str) -> Array:
+    """The positions of these ids. An array with a 0 or a 1 for each item is a mask instead."""
+    # In a tiny catalogue, a list of ids may well repeat 0 and 1.
+    per_item = isinstance(ids, np.ndarray) and ids.shape == (len(items),) and len(items) >= 10
+    if per_item and ids.dtype.kind in "biuf" and np.isin(ids, (0, 1)).all():
+        raise TypeError(
+            f"{name} must be a list of ids, but looks like a mask of type {ids.dtype}; pass "
+            "model.items_[mask != 0]"
+        )
+    return items.find(ids, name)
+
+
+def _boost_by_id(items: Labels, boost: Any) -> dict[Any, Any]:
+    by_id = dict(boost.items())
+    if hasattr(boost, "iloc") and boost.ndim == 1:
+        if len(by_id) < len(boost) and any(by_id[key] != value for key, value in boost.items()):
+            repeated = boost.index[boost.index.duplicated()].tolist()[0]
+            raise ValueError(f"boost repeats items, such as {repeated!r}; give each one value")
+        per_item = len(boost) == len(items) and has_row_numbers(boost)
+        if per_item and not np.array_equal(items.ids, boost.index):
+            raise TypeError(
+                "boost is a Series whose index could be item ids or row numbers; pass its "
+                "to_dict() to go by id, or its to_numpy() to go in the order of items_"
+            )
+    return by_id
+
+
+def multipliers(state: Dataset, boost: Any) -> Array:
+    """One per item. Whatever has `items()`, as a dict and a pandas Series do, is read by id."""
+    n_items = len(state.items)
+    by_id = _boost_by_id(state.items, boost) if hasattr(boost, "items") else None
+    values = _tables.real_array(np.ma.filled(boost, 1) if by_id is None else list(by_id.values()))
+    if (
+        values.ndim != 1
+        or values.dtype.kind not in "biuf"
+        or (by_id is None and len(values) != n_items)
+    ):
+        raise ValueError(
+            f"boost must map item ids to numbers, or be {n_items:,} numbers in the order of "
+            f"items_, not {type(boost).__name__} of shape {values.shape} and type {values.dtype}"
+        )
+    if not 0 <= values.min(initial=0) <= values.max(initial=0) < np.inf:
+        bad = ~(np.isfinite(values) & (values >= 0))
+        item = (state.items.ids.tolist() if by_id is None else list(by_id))[bad.argmax()]
+        raise ValueError(
+            f"boost is {values[bad.argmax()]} for item {item!r}; it must be finite and at least 0"
+        )
+    if by_id is None:
+        return values.astype(np.float64, order="C")
+    result = np.ones(n_items + 1)  # unknown items land in the last
+    result[state.items.find(list(by_id), "boost")] = values
+    return result[:-1]
+
+
+def one_history(state: Dataset, history: Any) -> Rows:
+    if type(history) is list:
+        return given(state, [history], "history")[0]
+    history = _interactions.as_two_dimensional(history)
+    if _tables.is_table(history) or (_interactions.is_matrix(history) and history.ndim == 2):
+        data = history
+    elif isinstance(history, Mapping):
+        data = [history]
+    else:
+        data = [_interactions.id_list(history, state.items, "history", state.columns.item)]
+    row, _ = given(state, data, "history")
+    if row.n_rows != 1:
+        raise ValueError(f"history must be one user's, but has {row.n_rows:,} users")
+    return row

@@ -1,0 +1,57 @@
+"""Finds the weights: runs the planner's best offer, and a safer one if that is not accurate."""
+
+import logging
+from collections.abc import Iterator
+
+import numpy as np
+
+from ease_native._errors import PrecisionError
+from ease_native._native import _lapack
+from ease_native._runtime import _memory
+from ease_native._solvers import _accuracy, _dense_route, _planner
+from ease_native._solvers._plan import Offer, Plan
+from ease_native._solvers._problem import Problem
+from ease_native._weights._base import Weights
+
+logger = logging.getLogger("ease_native")
+
+FLOAT64 = np.dtype(np.float64)
+
+
+def fit(problem: Problem, may_factor: bool = True) -> Weights:
+    """The weights, in the dense form unless they `may_factor`."""
+    gram = problem.gram
+    for number, (plan, run) in enumerate(_attempts(problem, may_factor)):
+        _require_memory(problem, plan, is_first=number == 0)
+        logger.info("Fitting %d items by %r", gram.n_items, plan)
+        try:
+            return run(problem)
+        except (_lapack.NotDefinite, _accuracy.Inaccurate) as error:
+            logger.info("%s is not precise enough: %s", plan.dtype, error)
+    raise PrecisionError(
+        f"G + λI cannot be inverted accurately, even in float64: G's diagonal reaches "
+        f"{gram.diagonal.max():.3g} and regularization is {problem.settings.regularization:g}. "
+        "Shrink large values with log1p, or raise regularization. A G given to fit_gram must be "
+        "positive semidefinite."
+    )
+
+
+def _attempts(problem: Problem, may_factor: bool) -> Iterator[Offer]:
+    """The best offer, then the best in float64, then the dense route in float64."""
+    yield (offer := _planner.choose(problem, may_factor))
+    if offer.plan.dtype != FLOAT64:
+        yield (offer := _planner.choose(problem, may_factor, FLOAT64))
+    if offer.plan.route != "dense":
+        yield _dense_route.offer(problem, FLOAT64)
+
+
+def _require_memory(problem: Problem, plan: Plan, is_first: bool) -> None:
+    route = "densely" if plan.route == "dense" else f"through a core of {plan.core_size:,}"
+    task = f"Fitting {problem.gram.n_items:,} items {route} in {plan.dtype}"
+    if problem.settings.nonnegative:
+        task += ", with the dense weights that nonnegative needs,"
+    remedy = "Drop the rarest items"
+    if not is_first:
+        task += ", as a cheaper fit was not precise enough,"
+        remedy = "Shrink large values with log1p, raise regularization"
+    _memory.require(plan.peak_bytes, task, remedy)
