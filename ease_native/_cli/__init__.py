@@ -1,9 +1,9 @@
 """The `ease-native` command. The library is imported inside the commands, so help is quick."""
 
+import errno
 import logging
 import os
 import re
-import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from functools import partial
 
 import typer
 
-from ease_native._cli import groups, output, querying, training
+from ease_native._cli import groups, info, output, querying, training, updating
 
 app = typer.Typer(add_completion=False, help="The EASE recommender.")
 
@@ -30,9 +30,9 @@ for _command in (
     querying.explain,
     training.evaluate,
     training.tune,
-    training.update,
-    training.forget,
-    querying.info,
+    updating.update,
+    updating.forget,
+    info.info,
     demo,
 ):
     app.command()(groups.flattened(_command))
@@ -43,12 +43,19 @@ _SPELLINGS = {
     "unknown_users='popular'": "--unknown-users popular",
     "missing_ok=True": "--missing-ok",
     "include_users=False": "--no-users",
+    "allow_overlap=True": "--allow-overlap",
+    "exclude_seen=False": "--include-seen",
+    "exclude_seen=True": "--exclude-seen",
+    "separator=": "--feature-separator",
     "header=": "--header or --no-header",
     "users=": "--user",
     "items=": "--item",
     "title=": "--title-column",
 }
-_OPTIONS = "user|item|value|time|where|encoding|delimiter|decimal|date_order|sheet|format|before"
+_OPTIONS = (
+    "user|item|value|time|where|encoding|delimiter|quote|escape|layout|decimal|date_order|"
+    "time_format|sheet|format|before|min_items|min_users|half_life|cutoff|horizon"
+)
 # What stands in quotes is the user's, and stays.
 _ARGUMENTS = re.compile(
     "|".join(map(re.escape, _SPELLINGS)) + rf"""|\b({_OPTIONS})=|(?<!\w)('[^']*'|"[^"]*")"""
@@ -63,8 +70,10 @@ def _say(command: str, message: object) -> None:
     def spell(found: re.Match[str]) -> str:
         if not found[1]:
             return _SPELLINGS.get(found[0], found[0])
-        is_column = command in _QUERIES and found[1] in ("user", "item", "value")
-        return f"--{found[1].replace('_', '-')}{'-column' * is_column}"
+        is_column = command in _QUERIES and found[1] in ("user", "item", "value", "time")
+        has_value = re.match(r"""[\w'"]""", found.string[found.end() :])
+        option = f"--{found[1].replace('_', '-')}{'-column' * is_column}"
+        return f"{option} " if has_value else option
 
     text = _ARGUMENTS.sub(spell, str(message))
     print(output.printable(" ".join(text.splitlines())), file=sys.stderr)
@@ -92,30 +101,32 @@ def run(arguments: Sequence[str]) -> int:
             status = app(list(arguments) or ["--help"], "ease-native", standalone_mode=False)
         sys.stdout.flush()
         return int(status or 0)
-    except BrokenPipeError:  # the reader, such as head, has had enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 1
     except typer.TyperException as error:
         say(f"Error: {error.format_message()}")
         return 2
-    except (ImportError, MemoryError, OSError, TypeError, ValueError) as error:
-        say(f"Error: {error}")
+    except (Exception, KeyboardInterrupt) as error:
+        if _is_interrupt(error):
+            return 130
+        if _is_closed_pipe(error):  # the reader, such as head, has had enough
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        elif isinstance(error, ImportError | MemoryError | OSError | TypeError | ValueError):
+            say(f"Error: {error}")
+        else:
+            raise
         return 1
     finally:
         logger.removeHandler(handler)
 
 
-class _WithoutPandas:
-    """PyArrow and DuckDB import pandas if they can, which would double a small job's time."""
+def _is_interrupt(error: BaseException | None) -> bool:
+    """DuckDB and compiled modules that are being imported answer Ctrl-C with their own errors."""
+    while error is not None and not isinstance(error, KeyboardInterrupt):
+        error = error.__cause__ or error.__context__
+    return error is not None
 
-    def find_spec(self, name: str, *_: object) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError("the command does without pandas", name=name)
 
-
-def main() -> None:
-    # So that a job that is stopped removes its temporary files too.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    if sys.argv[1:2] != ["demo"]:
-        sys.meta_path.insert(0, _WithoutPandas())
-    sys.exit(run(sys.argv[1:]))
+def _is_closed_pipe(error: BaseException) -> bool:
+    """Windows reports a write to a closed pipe as an invalid argument, of no file."""
+    if sys.platform == "win32" and isinstance(error, OSError) and error.filename is None:
+        return error.errno in (errno.EINVAL, errno.EPIPE)
+    return isinstance(error, BrokenPipeError)

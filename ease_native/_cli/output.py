@@ -1,40 +1,48 @@
 """Where a command's results go: a terminal, a pipe, or a file that is none of its inputs."""
 
-import glob
-import os
+import hashlib
 import re
 import sys
 from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import ease_native
 from ease_native._cli.groups import Output
 from ease_native._cli.typed import Reader
 
+if TYPE_CHECKING:
+    from ease_native import EASE
+
 SHOWN_ROWS = 200
+CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def printable(text: str) -> str:
     """With control characters spelled out, so that no id can steer the terminal."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda m: repr(m[0])[1:-1], text)
+    return CONTROLS.sub(lambda found: repr(found[0])[1:-1], text)
 
 
-def refuse_overwriting(output: Path | None, *inputs: Any) -> None:
-    """Each input is a path, a pattern, a list of them, or None."""
-    if output is None or not output.exists():
-        return
-    names = [str(name) for i in inputs if i for name in (i if isinstance(i, list) else [i])]
-    for path in {*names, *(path for name in names for path in glob.glob(name, recursive=True))}:
-        if os.path.exists(path) and output.samefile(path):
-            raise ValueError(f"the output {output} would replace an input")
+def results_to(
+    path: Path | None, *inputs: str | Path | list[str] | None
+) -> AbstractContextManager[None]:
+    """Reserve the file for the results, if there is one. An input may be a list of them."""
+    if path is None:
+        return nullcontext()
+    lists = (given if isinstance(given, list) else [given] for given in inputs if given)
+    return ease_native.writing(path, inputs=[name for each in lists for name in each], model=False)
 
 
-def check_target(target: Path, *inputs: Any) -> None:
-    """Before the long part."""
-    if not target.resolve().parent.is_dir() or (target.exists() and not target.is_file()):
-        raise ValueError(f"cannot save to {target}: it must be a file in a folder that exists")
-    refuse_overwriting(target, *inputs)
+def load_for(path: Path | None, model_file: Path) -> "EASE":
+    """Open a model to serve, unless the results would replace a file that it was fitted on."""
+    model = ease_native.EASE.load(model_file, mmap=True)
+    if path and path.exists() and (known := model.metadata_.get("files")):
+        with open(path, "rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        if any(entry["sha256"] == digest for entry in known):
+            raise FileExistsError(f"the output {path} would replace the model's data; name another")
+    return model
 
 
 def show(tables: Iterable[Any], out: Output, reader: Reader | None = None) -> None:

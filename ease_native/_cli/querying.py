@@ -1,21 +1,34 @@
 """The commands that read a model."""
 
 from collections.abc import Iterable, Iterator
-from itertools import chain, pairwise
-from pathlib import Path
+from itertools import pairwise
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-import ease_native
-from ease_native._cli.groups import Filters, Lookup, Output, Spelling, column, ranking
-from ease_native._cli.output import refuse_overwriting, show
-from ease_native._cli.typed import Ids, Reader, read_like
+from ease_native._cli.groups import (
+    AsGiven,
+    Columns,
+    Filters,
+    Lookup,
+    ModelFile,
+    Output,
+    Seen,
+    Spelling,
+    column,
+    exclude_seen,
+    ranking,
+    reading,
+)
+from ease_native._cli.output import load_for, results_to, show
+from ease_native._cli.recipe import Recipe
+from ease_native._cli.typed import Ids, Reader
 
-ModelFile = Annotated[Path, Argument(help="A saved model.", metavar="MODEL")]
-Depth = Annotated[int, Option("-k", min=1, help="Items for each.")]
-Seen = Annotated[bool, ranking("--include-seen", help="Allow repeats.")]
-History = Annotated[list[str] | None, Option(metavar="ITEM", help="Of one history. Repeatable.")]
+Depth = Annotated[int, Option("-k", min=1, help="How many items to give for each.")]
+History = Annotated[
+    list[str] | None,
+    Option(metavar="ITEM", help="An item of the one history to ask about. Repeatable."),
+]
 
 BATCH_ROWS = 2**20  # of results in memory at once
 
@@ -50,92 +63,94 @@ def recommend(
         list[str] | None, Option(metavar="ID", help="A training user. Repeatable.")
     ] = None,
     user_file: Annotated[
-        list[str] | None, Option(metavar="FILE", help="Of training users.")
+        list[str] | None, Option(metavar="FILE", help="A file of training users.")
     ] = None,
     history: History = None,
     histories: Annotated[
-        list[str] | None, Option(metavar="FILE", help="Of any users and their items.")
+        list[str] | None, Option(metavar="FILE", help="A file of any users and their items.")
     ] = None,
-    where: Annotated[list[str] | None, Option(help="Keep only such rows of --histories.")] = None,
-    value: Annotated[str | None, column("--value-column", help="Of --histories.")] = None,
-    time: Annotated[str | None, column("--time-column", help="Of --histories.")] = None,
-    include_seen: Seen = False,
+    where: Annotated[list[str] | None, reading(help="Keep only such rows of --histories.")] = None,
+    value: Annotated[
+        str | None, column("--value-column", help="The values in --histories.")
+    ] = None,
+    time: Annotated[str | None, column("--time-column", help="The times in --histories.")] = None,
+    as_given: AsGiven = False,
+    include_seen: Seen = None,
     candidates: Annotated[
-        list[str] | None, ranking(metavar="FILE", help="Only these pairs.")
+        list[str] | None,
+        ranking(metavar="FILE", help="Offer each user only their items in this file."),
     ] = None,
-    exclude: Annotated[list[str] | None, ranking(metavar="FILE", help="Never these pairs.")] = None,
-    unknown_users: Annotated[Literal["raise", "popular"], ranking()] = "raise",
+    exclude: Annotated[
+        list[str] | None,
+        ranking(metavar="FILE", help="Never offer a user their items in this file."),
+    ] = None,
+    unknown_users: Annotated[
+        Literal["raise", "popular"],
+        ranking(help="Stop at an unknown user, or offer popular items."),
+    ] = "raise",
 ) -> None:
     """The best items for every training user, for some of them, or for any histories."""
     if sum(map(bool, (user or user_file, history, histories))) > 1:
         raise ValueError("give only one of --user, --history and --histories")
     if where and not histories:
         raise ValueError("--where filters the rows of --histories, which is not given")
-    files = (
-        user_file,
-        histories,
-        candidates,
-        exclude,
-        out.titles,
-        filters.allow_file,
-        filters.deny_file,
-        filters.boost,
-    )
-    refuse_overwriting(out.path, model_file, *files)
-    model = ease_native.EASE.load(model_file, mmap=True)
-    reader, k = Reader(model, lookup, spelling), min(k, len(model.items_))
-    options = {"k": k, "exclude_seen": not include_seen, **reader.filters(filters)}
-    pairs = {
-        name: reader.items.column(reader.table(path, "user", "item"), "item")
-        for name, path in (("candidates", candidates), ("exclude", exclude))
-        if path
-    }
-    users: Any
-    queries: Iterable[dict[str, Any]]
-    if history:
-        lists: dict[str, Any] = {name: [table["item"].to_pylist()] for name, table in pairs.items()}
-        top = model.recommend(histories=[reader.items.many(history, "items")], **options, **lists)
-        return show([top.to_arrow().drop_columns("user")], out, reader)
-    if histories:
-        import numpy as np
-
-        named = {
-            "user": lookup.user_column,
-            "item": lookup.item_column,
-            "value": value,
-            "time": time,
+    inputs = user_file, histories, candidates, exclude, filters.files, out.titles
+    with results_to(out.path, model_file, *inputs):
+        model = load_for(out.path, model_file)
+        reader, k = Reader(model, lookup, spelling), min(k, len(model.items_))
+        options = {"k": k, "exclude_seen": exclude_seen(include_seen), **reader.filters(filters)}
+        pairs = {
+            name: reader.items.column(reader.table(path, "user", "item"), "item")
+            for name, path in (("candidates", candidates), ("exclude", exclude))
+            if path
         }
-        table = read_like(
-            model, histories, model.half_life is not None, where=where, **named, **spelling.given()
+        users: Any
+        queries: Iterable[dict[str, Any]]
+        if history:
+            lists: dict[str, Any] = {
+                name: [table["item"].to_pylist()] for name, table in pairs.items()
+            }
+            top = model.recommend(
+                histories=[reader.items.many(history, "items")], **options, **lists
+            )
+            return show([top.to_arrow().drop_columns("user")], out, reader)
+        if histories:
+            import numpy as np
+
+            columns = Columns(lookup.user_column, lookup.item_column, value, time, where)
+            recipe = Recipe(model, columns.given() | spelling.given(), as_given)
+            table, _ = recipe.read(histories, timed=model.half_life is not None)
+            users = np.unique(table["user"].unique().to_numpy(zero_copy_only=False))
+            reader.users = Ids(users)
+            table = reader.items.column(table, "item")
+            names = [model.columns_[name] for name in table.column_names]
+            queries = (
+                {"histories": rows.rename_columns(names)}
+                for rows in _rows_in_batches(table, users, k)
+            )
+        else:
+            if model.users_ is None:
+                raise ValueError("this model has no users; give --history or --histories")
+            listed = reader.listed("user", user, user_file)
+            users = (
+                model.users_
+                if listed is None
+                else list(dict.fromkeys(reader.users.named(listed, "user")))
+            )
+            queries = (
+                {"users": part, "unknown_users": unknown_users} for part in _batches(users, k)
+            )
+        pairs = {
+            name: _rows_in_batches(reader.users.column(table, "user"), users, k)
+            for name, table in pairs.items()
+        }
+        tables = (
+            model.recommend(
+                **query, **options, **{n: next(rows) for n, rows in pairs.items()}
+            ).to_arrow()
+            for query in queries
         )
-        users = np.unique(table["user"].unique().to_numpy(zero_copy_only=False))
-        reader.users = Ids(users)
-        table = reader.items.column(table, "item")
-        names = [model.columns_[name] for name in table.column_names]
-        queries = (
-            {"histories": rows.rename_columns(names)} for rows in _rows_in_batches(table, users, k)
-        )
-    else:
-        if model.users_ is None:
-            raise ValueError("this model has no users; give --history or --histories")
-        listed = reader.listed("user", user, user_file)
-        users = (
-            model.users_
-            if listed is None
-            else list(dict.fromkeys(reader.users.named(listed, "user")))
-        )
-        queries = ({"users": part, "unknown_users": unknown_users} for part in _batches(users, k))
-    pairs = {
-        name: _rows_in_batches(reader.users.column(table, "user"), users, k)
-        for name, table in pairs.items()
-    }
-    tables = (
-        model.recommend(
-            **query, **options, **{n: next(rows) for n, rows in pairs.items()}
-        ).to_arrow()
-        for query in queries
-    )
-    show(tables, out, reader)
+        show(tables, out, reader)
 
 
 def similar(
@@ -144,24 +159,24 @@ def similar(
     out: Output,
     lookup: Lookup,
     spelling: Spelling,
-    items: Annotated[list[str] | None, Argument(help="By default, all.")] = None,
+    items: Annotated[
+        list[str] | None, Argument(help="The items to ask about. By default, all.")
+    ] = None,
     k: Depth = 10,
 ) -> None:
     """For each item, the others to which it gives the most weight."""
-    refuse_overwriting(
-        out.path, model_file, out.titles, filters.allow_file, filters.deny_file, filters.boost
-    )
-    model = ease_native.EASE.load(model_file, mmap=True)
-    reader, k = Reader(model, lookup, spelling), min(k, len(model.items_))
-    asked, options = (
-        reader.items.named(items, "item") if items else model.items_,
-        reader.filters(filters),
-    )
-    show(
-        (model.similar_items(part, k, **options).to_arrow() for part in _batches(asked, k)),
-        out,
-        reader,
-    )
+    with results_to(out.path, model_file, filters.files, out.titles):
+        model = load_for(out.path, model_file)
+        reader, k = Reader(model, lookup, spelling), min(k, len(model.items_))
+        asked, options = (
+            reader.items.named(items, "item") if items else model.items_,
+            reader.filters(filters),
+        )
+        show(
+            (model.similar_items(part, k, **options).to_arrow() for part in _batches(asked, k)),
+            out,
+            reader,
+        )
 
 
 def explain(
@@ -178,29 +193,16 @@ def explain(
 
     if (user is None) == (history is None):
         raise ValueError("give either --user or --history")
-    refuse_overwriting(out.path, model_file, out.titles)
-    model = ease_native.EASE.load(model_file, mmap=True)
-    reader = Reader(model, lookup, spelling)
-    own = (
-        reader.items.many(history, "items")
-        if history
-        else model.history(*reader.users.named([user], "user"))
-    )
-    shares = model.explain(own, *reader.items.named([item], "item"))
-    ids = pa.array(list(shares), reader.items.arrow_type)
-    show([pa.table({"item": ids, "share": pa.array(shares.values(), pa.float64())})], out, reader)
-
-
-def info(model_file: ModelFile) -> None:
-    """A model's size, parameters and form. It also verifies the file."""
-    model = ease_native.EASE.load(model_file)
-    facts = {
-        "users": "none" if model.users_ is None else f"{len(model.users_):,}",
-        "items": f"{len(model.items_):,}",
-        "interactions": f"{model.popularity_.sum():,.0f}",
-        "columns": ", ".join(role for role, name in model.columns_.items() if name is not None),
-        "weights": f"{model.form_}, {model.dtype_}",
-        "file": f"{model_file.stat().st_size:,} bytes",
-    }
-    for name, fact in chain(facts.items(), model.get_params().items()):
-        print(f"{name:<20}{fact}")
+    with results_to(out.path, model_file, out.titles):
+        model = load_for(out.path, model_file)
+        reader = Reader(model, lookup, spelling)
+        own = (
+            reader.items.many(history, "items")
+            if history
+            else model.history(*reader.users.named([user], "user"))
+        )
+        shares = model.explain(own, *reader.items.named([item], "item"))
+        ids = pa.array(list(shares), reader.items.arrow_type)
+        show(
+            [pa.table({"item": ids, "share": pa.array(shares.values(), pa.float64())})], out, reader
+        )

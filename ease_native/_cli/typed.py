@@ -87,7 +87,7 @@ class Reader:
     def table(self, path: str | list[str], *roles: str, **named: Any) -> Any:
         """--user-column and --item-column apply to those files that have such columns."""
         given = {role: getattr(self._lookup, f"{role}_column") for role in roles}
-        read, options = ease_native.files.read_columns, self._spelling.given()
+        read, options = ease_native.files.read_columns, self._spelling.of_other_files()
         try:
             return read(path, given | named, **options)
         except ValueError as error:
@@ -123,17 +123,3 @@ class Reader:
             ids = self.listed("item", getattr(given, name), getattr(given, f"{name}_file"))
             options[name] = None if ids is None else self.items.many(ids, f"items to {name}")
         return options | {"boost": given.boost and self.by_item(given.boost, "boost")}
-
-
-def read_like(model: Any, files: Any, timed: bool, **options: Any) -> Any:
-    """Interactions with values if the model had them, and with times if they are needed."""
-    needs = {"value": model.columns_["value"] is not None, "time": timed}
-    for role, needed in needs.items():
-        if options.get(role) and not needed:
-            raise ValueError(f"the model takes no {role}s here")
-    if needs["value"] and not options.get("value"):
-        raise ValueError("the model was fitted with values, so name their column")
-    table = ease_native.read_interactions(files, **options | {"time": options.get("time") or timed})
-    if timed and "time" not in table.column_names:
-        raise ValueError("the model was fitted with times, so name their column")
-    return table

@@ -1,6 +1,7 @@
 """Writes tables one after another, so that only one is in memory."""
 
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
@@ -24,6 +25,8 @@ FORMATS = {
     ".ndjson": "jsonl",
 }
 FORMULA, NUMBER = r"^([\t\r\n]|\s*[-=+@＝＋－＠])", r"^-\d+(\.\d+)?$"  # noqa: RUF001
+# What can steer a terminal, or turn its text around.
+CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def write_tables(
@@ -31,26 +34,60 @@ def write_tables(
 ) -> None:
     """Write Arrow tables of one schema to a file, whole or not at all, or to standard output.
 
-    `format` is csv, tsv, parquet or jsonl: by default the file's suffix, or else csv. In csv and
-    tsv, text that a spreadsheet would run as a formula gets a leading ', and a warning counts it.
+    In csv and tsv, text that a spreadsheet would run as a formula gets a leading ', and a warning
+    counts it. On a terminal, control characters are spelled out.
+
+    Parameters
+    ----------
+    tables : iterable of Arrow tables
+        At least one. Each is written before the next is asked for.
+    path : path, optional
+        The file to write. If it exists, it keeps its owner and mode. By default, standard output.
+    format : {"csv", "tsv", "parquet", "jsonl"}, optional
+        By default the file's suffix decides, and standard output gets csv.
+
+    Raises
+    ------
+    ValueError
+        If the format is unknown, or is Parquet on a terminal.
+    OSError
+        If the file cannot be written, or is a model.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     write_tables([pa.table({"item": ["tea"]})], path := Path(folder, "top.csv"))
+    ...     path.read_text().split()
+    ['"item"', '"tea"']
     """
     format = format or ("csv" if path is None else FORMATS.get(Path(path).suffix.lower()))
     if format not in FORMATS.values():
         known = ", ".join(dict.fromkeys(FORMATS.values()))
         raise ValueError(f"cannot write {format or path}: the suffix or format= must be {known}")
+    on_terminal = path is None and sys.stdout.isatty()
+    if on_terminal and format == "parquet":
+        raise ValueError("Parquet is not text for a terminal; write it to a file or a pipe")
     with ExitStack() as stack:
-        file: IO[bytes] = sys.stdout.buffer
-        if path is not None:
-            file = stack.enter_context(_atomic.replacing(path, model=False))
+        file: IO[bytes] = (
+            sys.stdout.buffer
+            if path is None
+            else stack.enter_context(_atomic.replacing(path, model=False))
+        )
+        if on_terminal and format != "jsonl":
+            tables = map(_for_terminal, tables)
         first = next(rest := iter(tables))
         tables = chain([first], rest)
         if format == "jsonl":
             database = stack.enter_context(connect())
             for table in tables:
                 database.register("t", table)
-                lines = database.sql("SELECT to_json(t) || chr(10) FROM t").to_arrow_table()
+                lines = database.sql("SELECT to_json(t)::VARCHAR FROM t").to_arrow_table()
                 for chunk in lines[0].chunks:
-                    file.write("".join(chunk.to_pylist()).encode())
+                    texts = (
+                        map(_spelled_out, chunk.to_pylist()) if on_terminal else chunk.to_pylist()
+                    )
+                    file.write("\n".join([*texts, ""]).encode())
             return
         if format == "parquet":
             writer = parquet.ParquetWriter(file, first.schema)
@@ -65,17 +102,38 @@ def write_tables(
                 writer.write_table(table)
 
 
+def _spelled_out(text: str) -> str:
+    """With each control character as JSON writes it, which leaves JSON's meaning as it is."""
+    return CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def _for_terminal(table: pa.Table) -> pa.Table:
+    columns = [
+        pa.array([cell and _spelled_out(cell) for cell in column.to_pylist()], pa.string())
+        if _is_text(column.type)
+        else column
+        for column in table.columns
+    ]
+    return pa.table(columns, names=list(map(_spelled_out, table.column_names)))
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
 def _escaped(tables: Iterable[Any]) -> Iterator[Any]:
     count = 0
     for table in tables:
         for at, column in enumerate(table.columns):
-            if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
-                texts = pc.unique(column)
+            if _is_text(column.type):
+                texts = pc.unique(column := column.cast(pa.large_string()))
                 runs = pc.and_not(*(pc.match_substring_regex(texts, p) for p in (FORMULA, NUMBER)))
                 if pc.any(runs).as_py():
                     runs = pc.is_in(column, texts.filter(runs))
                     count += pc.sum(runs).as_py()
                     column = pc.if_else(runs, pc.utf8_replace_slice(column, 0, 0, "'"), column)
+                    column = column.cast(table.field(at).type)
                     table = table.set_column(at, table.field(at), column)
         yield table
     if count:

@@ -1,0 +1,162 @@
+"""What a model remembers of how its files were read, and reading other files the same way."""
+
+import os
+from collections.abc import Collection, Mapping
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+import ease_native
+from ease_native._cli import conditions
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from ease_native import EASE
+    from ease_native.files import ReadingRecord
+
+Options = dict[str, Any]  # keyword arguments of read_interactions
+FileEntry = dict[str, Any]  # one of metadata_["files"]
+
+ROLES = ("user", "item", "value", "time")
+MINIMUMS = ("min_items", "min_users")
+WAY_OUT = "or pass --as-given to read these files with only the options that you give"
+
+
+def without(options: Mapping[str, Any], *names: str) -> Options:
+    return {name: value for name, value in options.items() if name not in names}
+
+
+def remember(model: "EASE", record: "ReadingRecord", given: Options) -> None:
+    """Note in a model that was just fitted how it was read, and from which files."""
+    reading = {name: given[name] for name in ("quote", "escape") if name in given} | record.options
+    if "where" in reading:
+        reading["where"] = _safe_clauses(reading)
+    model.annotate(reading=reading, files=file_entries(record))
+
+
+def _safe_clauses(options: Options) -> list[str]:
+    clauses = conditions.clauses(options.get("where", ()))
+    return [conditions.without_ids(clause, options.get("user")) for clause in clauses]
+
+
+def file_entries(record: "ReadingRecord", selection: Options | None = None) -> list[FileEntry]:
+    """A file's name is not kept, since it may be a user's."""
+    added = datetime.now(UTC).isoformat(timespec="seconds")
+    extra = {"selection": selection} if selection else {}
+    return [{"sha256": file["sha256"], "added": added, **extra} for file in record.files]
+
+
+def selection_of(given: Options, user_column: str | int | None) -> Options:
+    """The options that pick some of a file's rows, as a model may keep them."""
+    chosen = {"where": _safe_clauses(given | {"user": user_column}), "sheet": given.get("sheet")}
+    return {name: value for name, value in chosen.items() if value}
+
+
+class Recipe:
+    """How to read more files for a model, given the options of this command.
+
+    With `as_given`, or for a model that does not remember, those options are all there is.
+    """
+
+    def __init__(self, model: "EASE", given: Options, as_given: bool) -> None:
+        self.given, self.columns = given, model.columns_
+        self.remembered: Options = {} if as_given else model.metadata_.get("reading", {})
+        self.minimums = {
+            name: self.remembered[name] for name in MINIMUMS if name in self.remembered
+        }
+        for name, value in without(given, "where", *MINIMUMS).items():
+            if not (name in ROLES and value.isdecimal()):  # a position is checked once it is read
+                self._check(name, value)
+        self.options = without(self.remembered, *MINIMUMS) | given
+        if self.remembered:
+            self.options["where"] = self._filter()
+        # A model from Python knows at least what its table's columns were called.
+        self.likely = {
+            role: name
+            for role, name in self.columns.items()
+            if isinstance(name, str) and name != role and not (as_given or self.remembered)
+        }
+
+    def _check(self, name: str, value: object) -> None:
+        if name not in self.remembered:
+            return
+        own = self.remembered[name]
+        if name in ROLES:
+            agrees = conditions.plain(own) == conditions.plain(value)
+        else:
+            agrees = own == value or [own] == value
+        if not agrees:
+            raise ValueError(
+                f"the model was read with {name}= {own!r}, not {value!r}; leave the option out, "
+                + WAY_OUT
+            )
+
+    def _filter(self) -> list[str]:
+        """The fit's clauses. Those that name a user were not kept, and must be given again."""
+        own = {conditions.key(clause): clause for clause in self.remembered.get("where", ())}
+        given: dict[tuple[str, ...], list[str]] = {}
+        for clause in conditions.clauses(self.given.get("where", ())):
+            key = conditions.key(conditions.without_ids(clause, self.remembered.get("user")))
+            if key not in own:
+                how = f"where= {' AND '.join(own.values())!r}" if own else "no filter"
+                raise ValueError(
+                    f"the model was read with {how}, not {clause!r}; leave the option out, {WAY_OUT}"
+                )
+            given.setdefault(key, []).append(clause)
+        for key, clause in own.items():
+            if key not in given and conditions.is_withheld(clause):
+                raise ValueError(
+                    f"the model was read with where= {clause!r}, but keeps no user's id in a "
+                    f"filter; give that condition again in full, {WAY_OUT}"
+                )
+        return [clause for key in own for clause in given.get(key, [own[key]])]
+
+    def options_for(self, timed: bool) -> Options:
+        """With values if the model had them, and with times if they are needed."""
+        options = dict(self.options)
+        for role, is_needed in (("value", self.columns["value"] is not None), ("time", timed)):
+            if role in self.given and not is_needed and role not in self.remembered:
+                raise ValueError(f"the model takes no {role}s here; leave out {role}=")
+            if not is_needed:
+                options.pop(role, None)
+        if timed:
+            options.setdefault("time", True)
+        return options
+
+    def read(
+        self, files: list[str], timed: bool, known_digests: Collection[str] = ()
+    ) -> tuple["pa.Table", "ReadingRecord"]:
+        """The interactions in those files whose digests are not known."""
+        options = self.options_for(timed)
+        likely = without(self.likely, *self.given, *([] if timed else ["time"]))
+        can_read_twice = not any(
+            name == "-" or (os.path.exists(name) and not os.path.isfile(name)) for name in files
+        )
+        if likely and can_read_twice:
+            try:
+                return self._read(files, options | likely, known_digests)
+            except ease_native.files.MissingColumnError:
+                likely = {}
+        return self._read(files, options | likely, known_digests)
+
+    def _read(
+        self, files: list[str], options: Options, known_digests: Collection[str]
+    ) -> tuple["pa.Table", "ReadingRecord"]:
+        self.require_values(options)
+        record = ease_native.files.ReadingRecord(known_digests=known_digests)
+        table = ease_native.read_interactions(files, record=record, **options)
+        if record.files:
+            self.check_positions(record)
+            if options.get("time") and "time" not in table.column_names:
+                raise ValueError("the model was fitted with times, so name their column with time=")
+        return table, record
+
+    def require_values(self, options: Options) -> None:
+        if self.columns["value"] is not None and "value" not in options:
+            raise ValueError("the model was fitted with values, so name their column with value=")
+
+    def check_positions(self, record: "ReadingRecord") -> None:
+        """Check that the columns that were given by number turned out to be the fit's."""
+        for role in ROLES:
+            if role in self.given and role in record.options:
+                self._check(role, record.options[role])
