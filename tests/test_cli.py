@@ -1,9 +1,14 @@
 """The command line, against the library."""
 
+import errno
 import io
 import json
+import os
+import signal
 import subprocess
 import sys
+import uuid
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -207,6 +212,129 @@ def test_text_stays_text(cli, monkeypatch):
     shown = cli("recommend m.npz --include-seen")
     assert "[red]a[/]" in shown
     assert r"\x1b[2Jb" in shown
+
+
+@pytest.mark.parametrize("format", ["csv", "tsv", "jsonl"])
+def test_no_format_can_steer_a_terminal(cli, monkeypatch, format):
+    items = ["\x1b]0;title\x07", "\x9b2J", "a\rb", "\u202eabc"]
+    model = EASE(1).fit(pd.DataFrame({"u": "u", "i": items}), user="u", item="i")
+    model.annotate(note=items).save("m.npz")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    lines = cli(f"recommend m.npz --include-seen --format {format}").split("\n")[:-1]
+    assert r"\u009b2J" in "".join(lines)
+    assert all(line.replace("\t", "").isprintable() for line in lines)
+    if format == "jsonl":
+        assert {json.loads(line)["item"] for line in lines} == set(items)
+    assert cli("info m.npz").replace("\n", "").isprintable()
+    assert not cli("recommend m.npz --format parquet", status=1)
+
+
+def test_uuids_are_typed_and_written_as_text(cli):
+    ann, bo, tea, jam = (uuid.UUID(int=n) for n in range(1, 5))
+    table = pd.DataFrame({"u": [ann, ann, bo], "i": [tea, jam, tea]})
+    EASE(1).fit(table, user="u", item="i").save("m.npz")
+    write("titles.csv", f"item,title\n{jam},Jam\n")
+    for who in ("", f"--user {bo}"):
+        top = frame(cli(f"recommend m.npz {who} --titles titles.csv"))
+        assert top[["user", "item", "title"]].values.tolist() == [[str(bo), str(jam), "Jam"]]
+    assert json.loads(cli("recommend m.npz --format jsonl"))["item"] == str(jam)
+
+
+def test_the_command_serves_as_it_was_tuned(cli):
+    cli("tune orders.csv -o best.npz --include-seen")
+    model = EASE.load("best.npz")
+    same(cli("recommend best.npz"), model.recommend(exclude_seen=False))
+    same(cli("recommend best.npz --exclude-seen"), model.recommend(exclude_seen=True))
+    facts = dict(line.split(None, 1) for line in cli("info best.npz").splitlines())
+    assert facts["serving.exclude_seen"] == "False"
+    assert facts["reading.time"] == "InvoiceDate"
+    assert facts["validation.verdict"] == model.metadata_["validation"]["verdict"]
+
+
+def test_layout_and_time_format_are_options_that_a_model_keeps(cli):
+    write("a.txt", "ann,tea,jam\nbo,tea\n")
+    write("b.txt", "bo,mug,pot,jam\n")
+    cli("fit a.txt -o m.npz --layout user-items")
+    cli("update m.npz b.txt")
+    assert EASE.load("m.npz").history("bo").keys() == {"tea", "mug", "pot", "jam"}
+    write("a.csv", "user,item,day\nann,tea,2024x01x05\n")
+    write("b.csv", "user,item,day\nbo,jam,2024x03x05\n")
+    cli("fit a.csv -o m.npz --time day --time-format %Yx%mx%d")
+    cli("update m.npz b.csv")
+    cli("forget m.npz --before 2024-02-01")
+    assert EASE.load("m.npz").users_.tolist() == ["bo"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "recommend m.npz",
+        "similar m.npz",
+        "explain m.npz 22402 --user 17850",
+        "evaluate orders.csv --model m.npz",
+        "update m.npz orders.csv",
+        "forget m.npz --user 17850",
+        "fit orders.csv --like m.npz -o new.npz",
+        "info m.npz",
+    ],
+)
+def test_damaged_weights_are_an_error(cli, command):
+    data = bytearray(Path("m.npz").read_bytes())
+    start = data.index(b"precision.npy") + 1024
+    assert any(data[start : start + 512])
+    data[start : start + 512] = bytes(512)
+    Path("m.npz").write_bytes(data)
+    assert not cli(command, status=1)
+    assert "not an intact ease-native model" in cli.err
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+@pytest.mark.parametrize(
+    "moment",
+    [
+        "ease_native._cli",  # while the command is imported
+        pytest.param("duckdb", marks=pytest.mark.slow),
+        "a query",
+    ],
+)
+def test_ctrl_c_ends_with_130_and_no_traceback(cli, python, moment):
+    done = python(
+        f"""
+        import os, signal, sys, threading
+        import ease_native.__main__
+
+        def interrupt(event, arguments):
+            if event == "import" and arguments[0] == {moment!r}:
+                signal.raise_signal(signal.SIGINT)
+
+        def endless_query(*_, **__):
+            import duckdb
+            database = duckdb.connect()
+            threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGINT]).start()
+            database.execute("SELECT sum(hash(range)) FROM range(1e13::BIGINT)")
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+        sys.addaudithook(interrupt)
+        ease_native.read_interactions = endless_query
+        sys.argv[1:] = ["fit", "orders.csv", "-o", "new.npz"]
+        ease_native.__main__.main()
+        """
+    )
+    assert (done.returncode, done.stderr.strip()) == (128 + signal.SIGINT, "")
+    assert sorted(os.listdir()) == ["m.npz", "orders.csv"]
+
+
+def test_a_closed_pipe_on_windows_is_no_error_message(cli, monkeypatch):
+    def closed(*_):
+        monkeypatch.setattr(sys, "platform", "win32")
+        raise OSError(errno.EINVAL, "Invalid argument")
+
+    with open("out.txt", "w") as stdout, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", stdout)
+        patch.setattr(querying, "show", closed)
+        cli("similar m.npz", status=1)
+    monkeypatch.undo()
+    assert not cli.err
 
 
 @pytest.mark.parametrize(

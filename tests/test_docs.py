@@ -42,9 +42,9 @@ def test_the_commands_in_the_manual(tmp_path, monkeypatch):
     rows = [
         f"{17850 + n % 11}.0,{items[n * n // 7 % 5]},Mug,{n % 9},{d}" for n, d in enumerate(dates)
     ]
-    for name in ("orders.csv", "today.csv"):
+    for name, part in (("orders.csv", rows), ("today.csv", rows[-20:])):
         Path(name).write_text(
-            "\n".join(["CustomerID,StockCode,Description,Quantity,InvoiceDate", *rows])
+            "\n".join(["CustomerID,StockCode,Description,Quantity,InvoiceDate", *part])
         )
     Path("out_of_stock.csv").write_text("POST\n")
     pages = (ROOT / "README.md", ROOT / "docs" / "command-line.md")

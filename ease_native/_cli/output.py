@@ -75,6 +75,8 @@ def _titled(table: Any, titles: dict[Any, str]) -> Any:
     import pyarrow.compute as pc
 
     ids = table["similar_item" if "similar_item" in table.column_names else "item"]
+    if ids.type == pa.uuid():
+        ids = pa.array(map(str, ids.to_pylist()), pa.large_string())
     found = pc.index_in(ids, pa.array(list(titles), ids.type))
     return table.append_column(
         "title", pa.array(list(titles.values()), pa.large_string()).take(found)

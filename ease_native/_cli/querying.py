@@ -133,7 +133,7 @@ def recommend(
                 raise ValueError("this model has no users; give --history or --histories")
             listed = reader.listed("user", user, user_file)
             users = (
-                model.users_
+                reader.users.known
                 if listed is None
                 else list(dict.fromkeys(reader.users.named(listed, "user")))
             )

@@ -1,8 +1,8 @@
 """What a model remembers of how its files were read, and reading other files the same way."""
 
-import os
 from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import ease_native
@@ -20,6 +20,12 @@ FileEntry = dict[str, Any]  # one of metadata_["files"]
 ROLES = ("user", "item", "value", "time")
 MINIMUMS = ("min_items", "min_users")
 WAY_OUT = "or pass --as-given to read these files with only the options that you give"
+LEAVE_OUT = f"leave the option out, {WAY_OUT}"
+FIX = f"supply it, {WAY_OUT}"
+
+
+def _is_pipe(name: str) -> bool:
+    return name == "-" or Path(name).is_fifo()
 
 
 def without(options: Mapping[str, Any], *names: str) -> Options:
@@ -86,10 +92,7 @@ class Recipe:
         else:
             agrees = own == value or [own] == value
         if not agrees:
-            raise ValueError(
-                f"the model was read with {name}= {own!r}, not {value!r}; leave the option out, "
-                + WAY_OUT
-            )
+            raise ValueError(f"the model was read with {name}= {own!r}, not {value!r}; {LEAVE_OUT}")
 
     def _filter(self) -> list[str]:
         """The fit's clauses. Those that name a user were not kept, and must be given again."""
@@ -99,9 +102,7 @@ class Recipe:
             key = conditions.key(conditions.without_ids(clause, self.remembered.get("user")))
             if key not in own:
                 how = f"where= {' AND '.join(own.values())!r}" if own else "no filter"
-                raise ValueError(
-                    f"the model was read with {how}, not {clause!r}; leave the option out, {WAY_OUT}"
-                )
+                raise ValueError(f"the model was read with {how}, not {clause!r}; {LEAVE_OUT}")
             given.setdefault(key, []).append(clause)
         for key, clause in own.items():
             if key not in given and conditions.is_withheld(clause):
@@ -111,44 +112,46 @@ class Recipe:
                 )
         return [clause for key in own for clause in given.get(key, [own[key]])]
 
-    def options_for(self, timed: bool) -> Options:
-        """With values if the model had them, and with times if they are needed."""
-        options = dict(self.options)
-        for role, is_needed in (("value", self.columns["value"] is not None), ("time", timed)):
-            if role in self.given and not is_needed and role not in self.remembered:
-                raise ValueError(f"the model takes no {role}s here; leave out {role}=")
-            if not is_needed:
-                options.pop(role, None)
-        if timed:
-            options.setdefault("time", True)
-        return options
-
     def read(
         self, files: list[str], timed: bool, known_digests: Collection[str] = ()
     ) -> tuple["pa.Table", "ReadingRecord"]:
-        """The interactions in those files whose digests are not known."""
-        options = self.options_for(timed)
-        likely = without(self.likely, *self.given, *([] if timed else ["time"]))
-        can_read_twice = not any(
-            name == "-" or (os.path.exists(name) and not os.path.isfile(name)) for name in files
-        )
-        if likely and can_read_twice:
-            try:
-                return self._read(files, options | likely, known_digests)
-            except ease_native.files.MissingColumnError:
-                likely = {}
-        return self._read(files, options | likely, known_digests)
+        """The interactions in the files whose digests are not known.
+
+        They have values if the model had them, and times if `timed`.
+        """
+        has_values = self.columns["value"] is not None
+        unused = [role for role, used in (("value", has_values), ("time", timed)) if not used]
+        for role in unused:
+            if role in self.given and role not in self.remembered:
+                raise ValueError(f"the model takes no {role}s here; leave out {role}=")
+        options = without({"time": True} | self.options, *unused)
+        self.require_values(self.likely | options)
+        table, record = self._read(files, options, without(self.likely, *unused), known_digests)
+        if record.files:
+            self.require_values(record.options)
+            if timed and "time" not in table.column_names:
+                raise ValueError("the model was fitted with times, so name their column with time=")
+        return table, record
+
+    def read_test(self, files: list[str]) -> "pa.Table":
+        """Interactions to test on. Any times tell a repeat purchase from a pair of the fit."""
+        options = {"time": self.columns["time"] is not None} | self.options
+        return self._read(files, options, without(self.likely, "value"), ())[0]
 
     def _read(
-        self, files: list[str], options: Options, known_digests: Collection[str]
+        self, files: list[str], options: Options, likely: Options, known_digests: Collection[str]
     ) -> tuple["pa.Table", "ReadingRecord"]:
-        self.require_values(options)
         record = ease_native.files.ReadingRecord(known_digests=known_digests)
-        table = ease_native.read_interactions(files, record=record, **options)
-        if record.files:
-            self.check_positions(record)
-            if options.get("time") and "time" not in table.column_names:
-                raise ValueError("the model was fitted with times, so name their column with time=")
+        likely = without(likely, *self.given)
+        try:
+            table = ease_native.read_interactions(files, record=record, **options | likely)
+        except ease_native.files.MissingColumnError as error:
+            if likely and not any(map(_is_pipe, files)):  # which cannot be read twice
+                return self._read(files, options, {}, known_digests)
+            if self.remembered:
+                raise ValueError(f"{error} The model was read with that column; {FIX}") from error
+            raise
+        self.check_positions(record)
         return table, record
 
     def require_values(self, options: Options) -> None:

@@ -230,9 +230,7 @@ def evaluate(
     with results_to(path, files, model_file, tags.features):
         if model_file:
             model, histories = ease_native.EASE.load(model_file, mmap=True), None
-            # The test's times tell a repeat purchase from a pair that the model has seen.
-            timed = model.columns_["time"] is not None
-            table, _ = recipe.Recipe(model, options, as_given).read(files, timed)
+            table = recipe.Recipe(model, options, as_given).read_test(files)
             test = Reader(model, Lookup(), spelling).respelled(table)
             test = test.rename_columns([model.columns_[name] or name for name in test.column_names])
         else:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
+from uuid import UUID
 
 import ease_native
 from ease_native._cli.groups import Filters, Lookup, Spelling
@@ -15,6 +16,8 @@ _WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))(?:\.0+)?")
 
 class Ids:
     def __init__(self, known: Any) -> None:
+        if known is not None and len(known) and isinstance(known[0], UUID):
+            known = known.astype(str).astype(object)  # a model takes a UUID's text as well
         self.known = known
         self.is_text = known is None or known.dtype == object
 
@@ -90,8 +93,8 @@ class Reader:
         read, options = ease_native.files.read_columns, self._spelling.of_other_files()
         try:
             return read(path, given | named, **options)
-        except ValueError as error:
-            if ": no column " in str(error) and any(given.values()):
+        except ease_native.files.MissingColumnError:
+            if any(given.values()):
                 with suppress(ValueError):
                     return read(path, dict.fromkeys(roles) | named, **options)
             raise

@@ -106,12 +106,12 @@ def writing(
             _locks.hold(target, locks)
         claim = outer or _Claim(_version(target), [], locks)
         files = list(_files_in([inputs] if isinstance(inputs, str | os.PathLike) else inputs))
-        if target.exists() and not (model and _is_model(target)):
-            status = target.stat()
-            if any(os.path.samestat(status, os.stat(file)) for file in files):
-                raise FileExistsError(f"the output {path} would replace an input; name another")
+        if any(_is_same(file, target) for file in files) and not (model and _is_model(target)):
+            raise FileExistsError(f"the output {path} would replace an input; name another")
         _check_kind(target, model)
-        claim.inputs += {Readers.of(file) for file in files}
+        # The target keeps its own readers, so it need not limit them.
+        others = (file for file in files if not _is_same(file, target))
+        claim.inputs += {Readers.of(file) for file in others}
         with _draft(target, claim.inputs):
             pass  # This finds a read-only folder or a foreign owner before the long part.
         token = _claims.set({**_claims.get(), target: claim})
@@ -128,11 +128,13 @@ def replacing(
     """A file to write to, which takes the place of `path` if the block ends without an error."""
     target = _target_of(path)
     claim = _claims.get().get(target)
-    inputs = [*(claim.inputs if claim else ()), *([origin.readers] if origin else ())]
+    inputs = list(claim.inputs) if claim else []
     # Those who have read the target, and rely on its being as they found it.
     witnesses: list[_Claim | Origin] = [claim] if claim else []
     if origin and origin.path == target:
         witnesses.append(origin)
+    if origin and not (origin.path == target and target.exists()):
+        inputs.append(origin.readers)
     _check_kind(target, model)
     with ExitStack() as locks, _draft(target, inputs) as (descriptor, name):
         with open(descriptor, "wb", closefd=False) as file:
@@ -172,6 +174,10 @@ def _files_in(inputs: Iterable[FilePath]) -> Iterator[Path | int]:
             continue
         for path in map(Path, [name] if os.path.exists(name) else glob.glob(name, recursive=True)):
             yield from filter(Path.is_file, path.rglob("*") if path.is_dir() else [path])
+
+
+def _is_same(file: Path | int, target: Path) -> bool:
+    return target.exists() and os.path.samestat(os.stat(file), target.stat())
 
 
 def _is_model(path: Path) -> bool:

@@ -74,8 +74,9 @@ def write_tables(
             if path is None
             else stack.enter_context(_atomic.replacing(path, model=False))
         )
-        if on_terminal and format != "jsonl":
-            tables = map(_for_terminal, tables)
+        if format in ("csv", "tsv"):
+            tables = map(_with_uuids_as_text, tables)
+            tables = map(_for_terminal, tables) if on_terminal else tables
         first = next(rest := iter(tables))
         tables = chain([first], rest)
         if format == "jsonl":
@@ -100,6 +101,14 @@ def write_tables(
         with writer:
             for table in tables:
                 writer.write_table(table)
+
+
+def _with_uuids_as_text(table: pa.Table) -> pa.Table:
+    for at, column in enumerate(table.columns):
+        if column.type == pa.uuid():
+            texts = pa.array([cell and str(cell) for cell in column.to_pylist()], pa.string())
+            table = table.set_column(at, table.column_names[at], texts)
+    return table
 
 
 def _spelled_out(text: str) -> str:
