@@ -141,13 +141,26 @@ def test_an_id_in_a_filter_is_neither_kept_nor_dropped(cli, tmp_path):
 @pytest.mark.parametrize(
     ("condition", "user", "kept"),
     [
-        ("n BETWEEN 1 AND 5 AND who NOT IN (1, 'x')", "Who", ["n BETWEEN 1 AND 5", "who NOT IN (?)"]),
-        ("n > 0 AND a = 1 OR \"The Buyer\" = 'é'", "the_buyer", ['n > ? AND a = ? OR "The Buyer" = ?']),
+        (
+            "n BETWEEN 1 AND 5 AND who NOT IN (1, 'x')",
+            "Who",
+            ["n BETWEEN 1 AND 5", "who NOT IN (?)"],
+        ),
+        (
+            "n > 0 AND a = 1 OR \"The Buyer\" = 'é'",
+            "the_buyer",
+            ['n > ? AND a = ? OR "The Buyer" = ?'],
+        ),
+        ("event.uid <> 77", "event.uid", ["event.uid <> ?"]),
         ("column3 > 0 and column1 <> 77", 1, ["column3 > 0", "column1 <> ?"]),
         ("lower(Email) NOT LIKE 'ann@%'", "InvoiceNo", ["lower(Email) NOT LIKE ?"]),
-        ("user IS NOT NULL AND note <> 'why? and'", "user", ["user IS NOT NULL", "note <> 'why? and'"]),
+        (
+            "user IS NOT NULL AND note <> 'why? and'",
+            "user",
+            ["user IS NOT NULL", "note <> 'why? and'"],
+        ),
     ],
-)  # fmt: skip
+)
 def test_only_the_clauses_about_a_user_lose_their_constants(condition, user, kept):
     clauses = conditions.clauses([condition])
     assert [conditions.without_ids(clause, user) for clause in clauses] == kept

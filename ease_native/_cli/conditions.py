@@ -71,7 +71,9 @@ def without_ids(clause: str, user_column: str | int | None) -> str:
     def is_personal(name: str) -> bool:
         if position := re.fullmatch(r"(?:column)?(\d+)", name):
             return not isinstance(user_column, int) or int(position[1]) == user_column
-        return name == plain(user_column) or bool(PERSONAL_COLUMN.fullmatch(name))
+        # A nested field of JSON may be written as several names with dots between them.
+        own = plain(user_column), plain(str(user_column).rpartition(".")[2])
+        return name in own or bool(PERSONAL_COLUMN.fullmatch(name))
 
     tokens = _tokens(clause)
     if not any(is_personal(token.word) for token in tokens if not token.is_constant):

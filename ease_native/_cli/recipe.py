@@ -1,5 +1,6 @@
 """What a model remembers of how its files were read, and reading other files the same way."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
@@ -96,7 +97,9 @@ class Recipe:
 
     def _filter(self) -> list[str]:
         """The fit's clauses. Those that name a user were not kept, and must be given again."""
-        own = {conditions.key(clause): clause for clause in self.remembered.get("where", ())}
+        kept = self.remembered.get("where", ())
+        own = {conditions.key(clause): clause for clause in kept}
+        counts = Counter(map(conditions.key, kept))
         given: dict[tuple[str, ...], list[str]] = {}
         for clause in conditions.clauses(self.given.get("where", ())):
             key = conditions.key(conditions.without_ids(clause, self.remembered.get("user")))
@@ -105,10 +108,10 @@ class Recipe:
                 raise ValueError(f"the model was read with {how}, not {clause!r}; {LEAVE_OUT}")
             given.setdefault(key, []).append(clause)
         for key, clause in own.items():
-            if key not in given and conditions.is_withheld(clause):
+            if len(given.get(key, ())) < counts[key] and conditions.is_withheld(clause):
                 raise ValueError(
-                    f"the model was read with where= {clause!r}, but keeps no user's id in a "
-                    f"filter; give that condition again in full, {WAY_OUT}"
+                    f"the model was read with where= {' AND '.join([clause] * counts[key])!r}, but "
+                    f"keeps no user's id in a filter; give that condition again in full, {WAY_OUT}"
                 )
         return [clause for key in own for clause in given.get(key, [own[key]])]
 
