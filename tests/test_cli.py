@@ -167,7 +167,8 @@ def test_evaluate_and_tune(cli, orders):
         pd.testing.assert_frame_equal(
             frame(cli(f"evaluate -k 5 {command}")), pd.DataFrame(expected.records())
         )
-        assert "Cold users" in cli.err
+        assert "Users tested" in cli.err
+        assert expected.verdict in cli.err
     assert set(frame(cli("evaluate orders.csv --split users"))["ranker"]) == {"model", "popular"}
     trials = frame(cli("tune orders.csv -o best.npz --metric recall@5"))
     assert "Split by time" in cli.err
