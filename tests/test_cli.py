@@ -138,6 +138,9 @@ def test_typed_ids_find_the_models_own(cli):
     for users in ([17850, 2], ["17850.0", "x"]):
         EASE(1).fit(pd.DataFrame({"u": users, "i": [5, 6]}), user="u", item="i").save("m.npz")
         assert frame(cli("recommend m.npz --user 17850 --deny 85A"))["item"].tolist() == ["6"]
+    table = pd.DataFrame({"u": ["Zoe\u0308", "x"], "i": [5, 6]})
+    EASE(1).fit(table, user="u", item="i").save("m.npz")
+    assert frame(cli("recommend m.npz --user Zo\u00eb"))["item"].tolist() == ["6"]
 
 
 def test_similar_and_explain(cli):

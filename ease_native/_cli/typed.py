@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
+from unicodedata import normalize
 from uuid import UUID
 
 import ease_native
@@ -42,6 +43,8 @@ class Ids:
             return int(whole[1]) if whole and int(whole[1]) in limits else text
         # 17850.0 is how exports write 17850, and '=x is how a CSV file of results writes =x.
         others = [whole[1], f"{whole[1]}.0"] if whole else [re.sub(r"^'(?=[-=+@])", "", text)]
+        # An accent may be part of its letter, or follow it as macOS writes it.
+        others += [normalize("NFC", text), normalize("NFD", text)]
         return next((spelling for spelling in (text, *others) if spelling in self._set), text)
 
     def named(self, typed: Iterable[Any], what: str) -> list[Any]:
