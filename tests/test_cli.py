@@ -20,6 +20,7 @@ from ease_native.evaluation import split_time
 from tests.oracle import assert_weights, interactions
 
 IDS = {"user": "CustomerID", "item": "StockCode"}
+WITH_RETURNS = "--where Quantity<>0"  # which are otherwise left out
 
 
 @pytest.fixture(scope="module")
@@ -113,7 +114,10 @@ def test_recommend(cli, orders, monkeypatch):
     cli("recommend m.npz -k 2 -o sent.csv")
     sent = model.recommend(k=2).to_pandas()
     same(cli("recommend m.npz --exclude sent.csv"), model.recommend(exclude=sent))
-    same(cli("recommend m.npz --histories orders.csv --candidates sent.csv"), model.recommend(k=2))
+    same(
+        cli(f"recommend m.npz --histories orders.csv --candidates sent.csv {WITH_RETURNS}"),
+        model.recommend(k=2),
+    )
     some = model.recommend(["17850", "0"], exclude_seen=False, unknown_users="popular")
     same(
         cli("recommend m.npz --user 17850.0 --user 0 --include-seen --unknown-users popular"), some
@@ -168,7 +172,7 @@ def test_evaluate_and_tune(cli, orders):
         "test.csv --model m.npz",
     ):
         pd.testing.assert_frame_equal(
-            frame(cli(f"evaluate -k 5 {command}")), pd.DataFrame(expected.records())
+            frame(cli(f"evaluate -k 5 {command} {WITH_RETURNS}")), pd.DataFrame(expected.records())
         )
         assert "Users tested" in cli.err
         assert expected.verdict in cli.err
@@ -184,7 +188,7 @@ def test_update_and_forget(cli, orders):
     columns = {**IDS, "time": "InvoiceDate"}
     orders[:500].to_parquet("old.parquet")
     orders[500:].to_csv("new.csv", sep=";")
-    cli("fit old.parquet -o m.npz --time InvoiceDate")
+    cli(f"fit old.parquet -o m.npz --time InvoiceDate {WITH_RETURNS}")
     cli("update m.npz new.csv")
     assert_weights(EASE.load("m.npz").weights(), EASE().fit(orders, **columns).weights())
     write("users.txt", "17800\n99\n")

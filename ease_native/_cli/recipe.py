@@ -53,7 +53,7 @@ def file_entries(record: "ReadingRecord", selection: Options | None = None) -> l
     return [{"sha256": file["sha256"], "added": added, **extra} for file in record.files]
 
 
-def selection_of(given: Options, user_column: str | int | None) -> Options:
+def selection_of(given: Options, user_column: object) -> Options:
     """The options that pick some of a file's rows, as a model may keep them."""
     chosen = {"where": _safe_clauses(given | {"user": user_column}), "sheet": given.get("sheet")}
     return {name: value for name, value in chosen.items() if value}
