@@ -178,7 +178,9 @@ def test_evaluate_and_tune(cli, orders):
         assert expected.verdict in cli.err
     assert set(frame(cli("evaluate orders.csv --split users"))["ranker"]) == {"model", "popular"}
     trials = frame(cli("tune orders.csv -o best.npz --metric recall@5"))
-    assert "Split by time" in cli.err
+    held_out = EASE.load("best.npz").metadata_["validation"]["split"]
+    assert "time" in held_out
+    assert held_out in " ".join(cli.err.split())
     assert (
         EASE.load("best.npz").regularization == trials["regularization"][trials["score"].idxmax()]
     )
@@ -361,7 +363,7 @@ def test_a_closed_pipe_on_windows_is_no_error_message(cli, monkeypatch):
         ("fit orders.csv -o x.npz --regularization 0", "regularization must be"),
         ("fit orders.csv -o x.npz --encoding klingon", "no encoding 'klingon'"),
         ("fit orders.csv -o x.npz --where Quantity>9", "no interactions"),
-        ("fit m.npz -o x.npz", "--encoding"),
+        ("fit m.npz -o x.npz", "unpack it and name one"),
         ("fit orders.csv", "Missing option"),
         ("recommend m.npz -k 0", "-k"),
         ("recommend orders.csv", "not an intact ease-native model"),
