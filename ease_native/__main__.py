@@ -1,5 +1,6 @@
 """The `ease-native` command's process: its signals, its imports and its exit status."""
 
+import gc
 import os
 import signal
 import sys
@@ -48,7 +49,11 @@ def main() -> None:
             raise
     finally:
         signal.signal(signal.SIGINT, lambda number, _: os._exit(128 + number))
-    sys.exit(stop.status or status)
+    if stop.status:
+        # An ordinary exit may wait for a library's threads, or end by the signal after all.
+        gc.collect()  # closes suspended readers, which remove their temporary folders
+        os._exit(stop.status)
+    sys.exit(status)
 
 
 if __name__ == "__main__":
