@@ -226,12 +226,13 @@ def test_forgetting_leaves_the_very_file_of_a_fresh_fit(form, tmp_path, monkeypa
             "user": "secret",
             "item": ["i1", "rare", "sent back", "sent back"],
             "value": [1, 1, 1, -1],
-            "time": 500,
+            "time": 110,  # the latest, from which the half-life counts
         }
     )
     model = EASE(half_life=30).fit(pd.concat([secret, data]), **columns)
-    model.forget(["secret"]).save(tmp_path / "a.npz")
-    EASE(half_life=30).fit(data, **columns).save(tmp_path / "b.npz")
+    dates = {"created": "then", "updated": "now"}  # all that may differ
+    model.forget(["secret"]).annotate(**dates).save(tmp_path / "a.npz")
+    EASE(half_life=30).fit(data, **columns).annotate(**dates).save(tmp_path / "b.npz")
     assert (tmp_path / "a.npz").read_bytes() == (tmp_path / "b.npz").read_bytes()
 
 

@@ -116,6 +116,7 @@ def _error(events: Events, stray: Array, previous: float, others: str) -> ValueE
     more = f" (as do {len(strays) - 1:,} more)" if len(strays) > 1 else ""
     return ValueError(
         f"{place} has the time {_times.show(events.times[at], events.dated)}, which lies far "
-        f"after {others}{more}: they end at {_times.show(previous, events.dated)}. A half-life or a split "
-        f"counts back from the latest time, so this one would decide the result. {remedy}."
+        f"after {others}{more}: they end at {_times.show(previous, events.dated)}. A half-life "
+        f"or a split counts back from the latest time, so this one would decide the result. "
+        f"{remedy}."
     )

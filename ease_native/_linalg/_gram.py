@@ -26,7 +26,7 @@ def user_weights(rows: Rows, damping: float) -> Array | None:
 
 
 def weighted_transpose(rows: Rows, weights: Array | None, n_threads: int) -> Rows:
-    """X' diag(weights)"""
+    """The transpose of X with each user's entries times their weight: X' diag(weights)."""
     columns = rows.transpose(n_threads)
     if weights is None:
         return columns
@@ -37,6 +37,7 @@ def weighted_transpose(rows: Rows, weights: Array | None, n_threads: int) -> Row
 
 
 def walk_flops(rows: Rows) -> Array:
+    """What it costs to walk each user's pairs of items, in flops of BLAS."""
     return WALK_FLOPS / 2 * np.diff(rows.indptr).astype(np.float64) ** 2
 
 
@@ -60,8 +61,8 @@ class Gram(Protocol):
     """A source of G, which writes it into a buffer and multiplies by it."""
 
     n_items: int
-    flops: float  # that `fill` reports
-    scratch_bytes: int  # that `fill` needs
+    flops: float  # the work that `fill` reports in all
+    scratch_bytes: int  # the memory that `fill` needs besides its output
 
     @property
     def diagonal(self) -> Array: ...
@@ -71,7 +72,7 @@ class Gram(Protocol):
         """This matrix as a product of sparse rows, which most routes need; None if it is not."""
 
     def fill(self, out: Array, n_threads: int, report: Report) -> None:
-        """Write the lower triangle."""
+        """Write the lower triangle of G to `out`."""
 
     def times(self, probes: Array, n_threads: int) -> Array:
         """G @ probes in float64."""
@@ -123,6 +124,7 @@ class SparseGram:
                 self._add_dense(heavy, out, job)
 
     def _add_dense(self, users: Array, out: Array, job: _lapack.Job) -> None:
+        """Add these users through BLAS, which takes the roots of weights of one sign at a time."""
         weights = np.ones(len(users)) if self.weights is None else self.weights[users]
         for sign in (1, -1):
             chosen, roots = users[sign * weights > 0], np.sqrt(sign * weights[sign * weights > 0])

@@ -13,13 +13,14 @@ from ease_native.typing import Array
 
 # Work between two chances for Ctrl-C: a second or two on two cores.
 STEP_FLOPS = 4e11
-# The order of the largest triangle in a call of BLAS. LAPACK, which is slower, gets its root.
+# The most rows of a triangle in one call of BLAS. LAPACK is slower, and gets the root of this.
 LEAF = 1024
 N_PROBES = 8  # columns in a product, as in src/common.pxi
 
 
 @contextmanager
 def blas_job(report: Report, n_threads: int) -> Iterator[_lapack.Job]:
+    """What a routine of `_lapack` needs: its threads, its steps, and where to report."""
     strip = STEP_FLOPS * max(1, n_threads / 4)
     with _threads.sharing_blas(n_threads) as n_callers:
         yield _lapack.Job(report, LEAF, strip, _threads.SERIAL, n_callers)

@@ -1,3 +1,5 @@
+"""Attributes that are computed at their first use."""
+
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 

@@ -20,7 +20,8 @@ logger = logging.getLogger("ease_native")
 
 # Beyond this rms of A P Z - Z, P is too poor to measure its own error.
 MAX_RESIDUAL = 1e-3
-# Less than is promised, as only the suspects are measured.
+# The error that a weight may have, as a share of the largest weight of all and of its column's.
+# These are tighter than the promise, because only the most suspect columns are measured.
 OF_LARGEST, OF_COLUMN = 6e-5, 6e-4
 # Where weights cancel to 0, no type does better than this.
 NOISE = 1e-15
@@ -29,7 +30,7 @@ FLOAT32_RANGE = 1e-8, 1e10
 
 
 class Inaccurate(ArithmeticError):
-    pass
+    """The weights miss the promised tolerance, so the fit must be repeated more precisely."""
 
 
 def first_type(problem: Problem) -> np.dtype[Any]:
@@ -95,7 +96,7 @@ def check(
     gram, ridge = problem.gram, problem.ridge[:, None]
 
     def solve(probes: Array, solved: Array | None = None) -> tuple[Array, Array]:
-        """P Z and its error."""
+        """The product P Z for the probes Z, and its error."""
         solved = np.ascontiguousarray(times(probes) if solved is None else solved, np.float64)
         residual = gram.times(solved, n_threads)
         residual += ridge * solved
@@ -106,7 +107,8 @@ def check(
         return solved, times(residual)
 
     with np.errstate(all="ignore"):
-        # Not ±1: one pair of items in 256 would get equal rows, and their difference no probe.
+        # The probes are not ±1, since one pair of items in 256 would get equal rows,
+        # and their difference would then go unprobed.
         probes = np.random.default_rng(0).standard_normal((gram.n_items, N_PROBES))
         scales = problem.scales(diagonal)
         if scales.rows is not None:

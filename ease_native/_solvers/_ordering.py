@@ -39,11 +39,11 @@ class Sizes(NamedTuple):
     kept_pairs: float
     item_reach: float  # core nodes that the eliminated items' forward sweeps touch
     user_reach: float
-    strongest: float  # eliminated item: a maximum, not a sum
+    strongest: float  # the largest G_jj / d_j of an eliminated item; not a sum
 
 
 def sizes_along(search: Any, strength: Array, first: int) -> Iterator[Sizes]:
-    """Those of a few beginnings of the search's order, from step `first` on."""
+    """The sizes at a few points along the search's order, all after step `first`."""
     n, n_items = search.n_steps, len(strength)
     if n == first:
         return iter(())

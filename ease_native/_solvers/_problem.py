@@ -31,6 +31,8 @@ class Settings(Parameters):
 
 
 class Problem(NamedTuple):
+    """All that a route needs in order to find the weights."""
+
     gram: Gram  # X' diag(w) X
     counts: Array  # n, the users of each item, or 1 where there are none
     settings: Settings
@@ -45,6 +47,7 @@ class Problem(NamedTuple):
 
     @classmethod
     def of_data(cls, data: Dataset, settings: Settings) -> Self:
+        """Each tag of the items joins the users as one more row."""
         rows = data.histories
         assert rows is not None
         weights = user_weights(rows, settings.user_damping)

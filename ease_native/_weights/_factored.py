@@ -21,7 +21,7 @@ APPLY_NS = 0.05
 
 
 class FactoredWeights(Weights):
-    """B = diag(c) + P * scale, with scale = -μ c."""
+    """B = diag(c) + P * scale, where the scale of each column is -μ c, and P is held as factors."""
 
     form = "factored"
     marking_arrays = mapped_arrays = ("core",)

@@ -16,7 +16,7 @@ from ease_native._weights import _base
 from ease_native._weights._dense import DenseWeights
 from ease_native.typing import Array
 
-# Solutions in the widest panel. Up to FEW are swept one by one.
+# The widest panel holds WIDTH solutions. Up to FEW solutions are swept one by one instead.
 WIDTH = 64
 FEW = 8
 # The threads' panels and results take at most this, unless one thread needs more.
@@ -29,10 +29,12 @@ CORE_NS = 0.06  # and element of the core's inverse that is read
 
 
 def solve_ns(count: float, n_entries: float, n_nodes: float, core_reads: float) -> float:
+    """The time of `count` solves with factors of this size."""
     return count * (ENTRY_NS * n_entries + NODE_NS * n_nodes) + CORE_NS * core_reads
 
 
 def sweep_threads(n_nodes: int, n_items: int, n_threads: int) -> int:
+    """As many of the threads as have room for a panel of their own."""
     return max(1, min(n_threads, SCRATCH_BYTES // (4 * WIDTH * (n_nodes + n_items))))
 
 
@@ -109,13 +111,16 @@ class Factors:
         )
 
     def unit_sides(self, items: Array) -> Rows:
+        """The right-hand sides whose solutions are these items' columns of P."""
         return Rows.units(self.item_nodes[items], self.n_nodes)
 
     def cost(self, sides: Rows) -> float:
+        """The nanoseconds that `solve` would take."""
         core_reads = float(self._reach_of(sides).sum()) * len(self.core)
         return solve_ns(sides.n_rows, len(self.lower.indices), self.n_nodes, core_reads)
 
     def _core_part(self, sides: Rows, out: Array, n_threads: int) -> None:
+        """Sweep forward to the core and apply its inverse, which gives the solutions there."""
         indptr = np.concatenate([[0], np.cumsum(self._reach_of(sides))])
         swept = Rows(indptr, np.empty(indptr[-1], np.int32), np.empty(indptr[-1]), len(self.core))
         _native.kernels.sweep_to_core(

@@ -8,9 +8,10 @@ from ease_native.typing import Array
 
 
 class Scales(NamedTuple):
-    """B = diag(rows) (I - P diag(μ)) diag(columns), where `own` is the bracket's diagonal.
+    """The vectors in B = diag(rows) (I - P diag(μ)) diag(columns).
 
-    None is as in plain EASE: 0 for `own`, and 1 for the others.
+    `own` is the diagonal of I - P diag(μ), which is each item's weight for itself. It stands in
+    for μ. A vector that is None has its value in plain EASE: 0 for `own`, and 1 for the others.
     """
 
     own: Array | None = None
@@ -18,7 +19,7 @@ class Scales(NamedTuple):
     columns: Array | None = None
 
     def of_precision(self, diagonal: Array) -> Array:
-        """-μ columns, the factor of each column of P. `diagonal` is P's."""
+        """What each column of P is multiplied by, -μ times `columns`, given P's diagonal."""
         factors = (-1 if self.own is None else self.own - 1) / diagonal
         return factors if self.columns is None else factors * self.columns
 
