@@ -34,7 +34,7 @@ def main() -> None:
     parser.add_argument("--solver", choices=["auto", "dense"], default="auto")
     train, test = datasets.load("gowalla"), datasets.load("gowalla-test")
     model = EASE(regularization=80, solver=parser.parse_args().solver).fit(train)
-    print(machine.summary())
+    machine.announce()
     print(f"| Form | Recall@20 | One history | Top 20 for all | File |\n{'|---' * 5}|")
     row(model.form_, model, train, test)
     if model.form_ != "dense":

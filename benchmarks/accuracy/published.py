@@ -12,9 +12,12 @@ from benchmarks.harness import datasets, machine
 from ease_native import EASE, evaluate, tune
 
 TOLERANCE = 0.0002
-ROWS = [
+PUBLISHED = [
     ("gowalla", EASE(80), {"recall@20": 0.1765, "ndcg@20": 0.1467}),
     ("citeulike-t", EASE(111), {"recall@50": 0.2130, "recall@100": 0.2611}),
+]
+# Nobody has published these. They are this project's own figures, and guard against a change.
+VARIANTS = [
     ("gowalla", EASE(60, dropout=0.8), {"recall@20": 0.1844, "ndcg@20": 0.1539}),
     (
         "gowalla",
@@ -24,6 +27,10 @@ ROWS = [
 ]
 # The best entry of the BARS leaderboard for Gowalla.
 LEADER = {"recall@20": 0.1872, "ndcg@20": 0.1580}
+
+
+def print_headings(source: str) -> None:
+    print(f"\n| Data | Setting | Ours ({source}) | Ours ({source}) |\n|---|---|---|---|")
 
 
 def differences(name: str, model: EASE, expected: dict[str, float]) -> list[float]:
@@ -37,9 +44,11 @@ def differences(name: str, model: EASE, expected: dict[str, float]) -> list[floa
 
 def reproduce() -> None:
     worst = 0.0
-    for name, model, expected in ROWS:
-        fresh = EASE(**model.get_params())
-        worst = max(worst, *map(abs, differences(name, fresh.fit(datasets.load(name)), expected)))
+    for source, rows in (("published", PUBLISHED), ("our own earlier figure", VARIANTS)):
+        print_headings(source)
+        for name, model, expected in rows:
+            fresh = EASE(**model.get_params()).fit(datasets.load(name))
+            worst = max(worst, *map(abs, differences(name, fresh, expected)))
     if worst > TOLERANCE:
         sys.exit(f"A figure is {worst:.4f} from the expected one, more than {TOLERANCE}.")
 
@@ -50,7 +59,8 @@ def beat_the_leader() -> None:
     train, start = datasets.load("gowalla"), time.perf_counter()
     best = tune(train, variants=True)
     minutes = (time.perf_counter() - start) / 60
-    print(f"{best}\n\n{minutes:.1f} minutes, {machine.peak_bytes() / 1e9:.1f} GB\n")
+    print(f"```text\n{best}\n```\n\n{minutes:.1f} minutes, {machine.peak_bytes() / 1e9:.1f} GB")
+    print_headings("the leader")
     if min(differences("gowalla", best.model, LEADER)) <= 0:
         sys.exit("The tuned model does not beat the leader on both metrics.")
 
@@ -59,5 +69,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tune", action="store_true", help="tune on Gowalla's training set")
     run = beat_the_leader if parser.parse_args().tune else reproduce
-    print(machine.summary())
+    machine.announce()
     run()

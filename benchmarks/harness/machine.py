@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import platform
 import resource
+import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -80,6 +81,11 @@ def alone(function: Callable[..., Any], *arguments: Any) -> Any:
 
 def summary() -> str:
     return f"{cpu_model()}, {n_cores()} cores; {'; '.join(blas())}\n"
+
+
+def announce() -> None:
+    """Name the machine on stderr. Stdout is for the Markdown that `benchmarks.publish` keeps."""
+    print(summary(), file=sys.stderr)
 
 
 def _proc_field(file: str, field: str) -> str | None:

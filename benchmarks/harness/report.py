@@ -31,7 +31,7 @@ def markdown(name: str, report: Results) -> str:
     rows.append(["Top 10 shared with ours", *overlaps, ""])
 
     lines = [
-        f"## {name}: {n_users:,} users, {n_items:,} items, {report['n_interactions']:,} pairs",
+        f"**{name}:** {n_users:,} users, {n_items:,} items, {report['n_interactions']:,} pairs.",
         "",
         *(f"| {' | '.join(row)} |" for row in rows),
         "",

@@ -6,6 +6,7 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 
+import ease_native
 from benchmarks.harness.report import MEASURES, best_ratio
 
 SHOWN = ("fit", "rank_all", "one_history", "fit_and_rank", "peak_bytes")
@@ -29,7 +30,8 @@ def draw(record: dict[str, Any], path: Path) -> None:
     axes.set_xscale("log")
     axes.set_xticks(ticks := [1, 2, 5, 10, 20, 50], [f"{tick}x" for tick in ticks])
     axes.set_yticks(range(len(SHOWN)), [MEASURES[measure] for measure in SHOWN])
-    axes.set_xlabel(f"The best other library over ease-native, on {record['n_cores']} cores")
+    ours = f"ease-native {ease_native.__version__}"
+    axes.set_xlabel(f"The best other library over {ours}, on {record['n_cores']} cores")
     axes.minorticks_off()
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)

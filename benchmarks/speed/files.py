@@ -55,8 +55,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, nargs="+", default=[10**7, 10**8])
     sizes = parser.parse_args().rows
-    print(machine.summary())
-    print(f"ease-native --help: {min(command_seconds('--help') for _ in range(5)):.2f} s\n")
+    machine.announce()
+    print(f"`ease-native --help` takes {min(command_seconds('--help') for _ in range(5)):.2f} s.\n")
     print(
         f"| Rows | Read | Ours | Added memory | DuckDB's scan | Share of its rate |\n{'|---' * 6}|"
     )

@@ -100,7 +100,7 @@ def main() -> None:
     args.output.parent.mkdir(parents=True, exist_ok=True)
     saved = json.loads(args.output.read_text()) if args.resume and args.output.exists() else {}
 
-    print(f"{machine.n_cores()} cores of {machine.cpu_model()}")
+    machine.announce()
     for name, X in matrices.items():
         cells = saved.setdefault(name, {})
         for framework, side in product(args.frameworks, args.sides):

@@ -44,7 +44,7 @@ def main() -> None:
     OUTPUT.mkdir(exist_ok=True)
     path = OUTPUT / time.strftime("peers-%Y%m%d-%H%M%S.json")
     record: dict[str, Any] = {"cpu": machine.cpu_model(), "n_cores": machine.n_cores(), "data": {}}
-    print(f"{record['cpu']}, {record['n_cores']} cores")
+    machine.announce()
     for name in args.data:
         X = datasets.load(name)
         report = {"n_users": X.shape[0], "n_items": X.shape[1], "n_interactions": X.nnz}

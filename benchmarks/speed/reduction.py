@@ -86,7 +86,6 @@ def measure(path: Path, regularization: float, solver: str) -> dict[str, Any]:
             *(f"{size / 1e6:,.0f} MB" for size in (peak, peak - before, plan.peak_bytes)),
             *(f"{value:.0e}" for value in error),
         ],
-        "blas": machine.blas(),
     }
 
 
@@ -112,8 +111,9 @@ def main() -> None:
     parser.add_argument("--data", nargs="+", choices=ROWS, default=list(ROWS))
     environments.add_arguments(parser)
     args = parser.parse_args()
+    machine.announce()
     print(f"| {' | '.join(HEADINGS)} |\n{'|---' * len(HEADINGS)}|")
-    ratios, blas = [], []
+    ratios = []
     for name in args.data:
         X, (regularization, other) = datasets.load(name), ROWS[name]
         calls = {"auto": partial(run, X, regularization, "auto")}
@@ -125,11 +125,10 @@ def main() -> None:
         results = {s: min((r[s] for r in rounds), key=lambda r: r["seconds"]) for s in calls}
         if other is not None:
             ratio = results[other]["seconds"] / results["auto"]["seconds"]
-            ratios.append(f"{name}: {other} / auto = {ratio:.2f}")
-        blas = results["auto"].get("blas", blas)
+            ratios.append(f"- {name}: {other} / auto = {ratio:.2f}")
         for solver, result in results.items():
             print(f"| {' | '.join([name, solver, *result['cells']])} |", flush=True)
-    print("", *ratios, f"{machine.cpu_model()}, {machine.n_cores()} cores", *blas, sep="\n")
+    print("", *ratios, sep="\n")
 
 
 if __name__ == "__main__":

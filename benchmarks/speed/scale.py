@@ -92,11 +92,11 @@ def main() -> None:
     parts = ["update", "stream", "dask", "netflix", "million-song"]
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     args = parser.parse_args()
-    print(machine.summary())
+    machine.announce()
 
     def report(name: str, measure: Callable[[Path], str], path: Path) -> None:
         if name in args.only:
-            print(f"{name}: {machine.alone(measure, path)}", flush=True)
+            print(f"- {name}: {machine.alone(measure, path)}", flush=True)
 
     with tempfile.TemporaryDirectory() as name:
         folder, X = Path(name), datasets.load("tiny" if args.tiny else "ml20m")

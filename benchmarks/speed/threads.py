@@ -85,7 +85,7 @@ def main() -> None:
     parser.add_argument("--threads", nargs="+", type=int, default=powers)
     args = parser.parse_args()
     rates = [sgemm_rate(n) for n in args.threads]
-    print(machine.summary())
+    machine.announce()
     print(f"| Threads | {' | '.join(map(str, args.threads))} | Serial, first | Serial, last |")
     print("|---" + "|--:" * (len(rates) + 2) + "|")
     print(

@@ -52,7 +52,7 @@ def main() -> None:
     print(f"The trials are in {tuning.path}", file=sys.stderr)
     if args.tune_only:
         return
-    print(f"{args.data}; {machine.cpu_model()}, {machine.n_cores()} cores\n")
+    machine.announce()
     print(f"| {' | '.join(HEADINGS)} |\n{'|---' * len(HEADINGS)}|")
     for name, best in chosen.items():
         print(f"| {' | '.join(row(name, best, split, args))} |", flush=True)

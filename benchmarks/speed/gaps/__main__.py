@@ -85,7 +85,8 @@ def main() -> None:
                 library, X, worker="benchmarks.speed.gaps.worker", python=python, options=options
             )
             (runner.OUTPUT / "gaps.json").write_text(json.dumps(record))
-    print(f"{machine.cpu_model()}, {machine.n_cores()} cores\n\n{markdown(record)}")
+    machine.announce()
+    print(markdown(record))
     for name, results in record.items():
         for library in (library for library in results if "failure" in results[library]):
             sys.exit(f"{library} failed on {name}: {results[library]['failure']}")
