@@ -38,9 +38,7 @@ def weights(model: EASE, *, ax: Any = None) -> Any:
     width = (high - low) / 100 or 1
     counts, edges = np.histogram(values, width * np.arange(low // width, high // width + 2))
     colours = np.where(edges[:-1] + edges[1:] < 0, NEGATIVE, POSITIVE)
-    ax.bar(
-        edges[:-1], counts, np.diff(edges), align="edge", color=colours, events=bool(len(values))
-    )
+    ax.bar(edges[:-1], counts, np.diff(edges), align="edge", color=colours, log=bool(len(values)))
     share = np.count_nonzero(values < 0) / max(1, len(values))
     sample = f", in {len(rows):,} of {n:,} rows" * (len(rows) < n)
     ax.set(
