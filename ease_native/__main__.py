@@ -4,7 +4,10 @@ import gc
 import os
 import signal
 import sys
+import threading
 from importlib.util import find_spec
+
+SECONDS_TO_CLEAN_UP = 2
 
 
 class _Stop:
@@ -22,6 +25,8 @@ class _Stop:
         self.status = 128 + number
         # Raised inside a destructor or a callback, the exception would be printed and ignored.
         sys.unraisablehook = lambda _: os._exit(self.status)
+        # A library may also swallow it, or wait for its work. Files survive a sudden exit whole.
+        threading.Timer(SECONDS_TO_CLEAN_UP, os._exit, [self.status]).start()
         raise KeyboardInterrupt
 
 

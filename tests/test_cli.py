@@ -318,10 +318,10 @@ def test_ctrl_c_ends_with_130_and_no_traceback(cli, python, moment):
                 signal.raise_signal(signal.SIGINT)
 
         def endless_query(*_, **__):
-            import duckdb
-            database = duckdb.connect()
-            threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGINT]).start()
-            database.execute("SELECT sum(hash(range)) FROM range(1e13::BIGINT)")
+            from ease_native.files._database import connect
+            with connect() as database:
+                threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGINT]).start()
+                database.execute("SELECT sum(hash(range)) FROM range(1e13::BIGINT)")
 
         signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         sys.addaudithook(interrupt)
