@@ -69,6 +69,14 @@ class Weights(ABC):
         """The weights of the same fit under other scales. They may leave these ones invalid."""
         raise NotImplementedError("only weights that come straight from a fit can be rescaled")
 
+    def drop_negative(self, n_threads: int) -> bool:
+        """Set the negative weights to 0, in place, and return whether this form can do so."""
+        return False
+
+    def for_rankings(self, histories: Rows, n_rankings: float, n_threads: int) -> "Weights":
+        """The same weights in the form that ranks these histories so many times most cheaply."""
+        return self
+
     def whole_precision(self) -> Array | None:
         """P with another diagonal, if these weights hold it as one array."""
         return None

@@ -67,12 +67,13 @@ class DenseWeights(Weights):
         assert self.diagonal is not None
         return self.from_precision(self.matrix, self.diagonal, scales)
 
-    def drop_negative(self, n_threads: int) -> None:
+    def drop_negative(self, n_threads: int) -> bool:
         """In place. Every column's scale is negative, so P stays symmetric."""
         for rows in spans(self.n_items, 2**28 / self.n_items):
             _native.kernels.drop_positive(
                 self.matrix[rows], threads_for(self.matrix.size, n_threads)
             )
+        return True
 
     def score_rows(self, histories: Rows, out: Array, n_threads: int, report: Report) -> None:
         n_threads = threads_for(len(histories.indices) * self.n_items, n_threads)

@@ -77,6 +77,14 @@ class FactoredWeights(Weights):
     def rescaled(self, scales: Scales) -> "FactoredWeights":
         return FactoredWeights(self.factors, self.diagonal, scales)
 
+    def for_rankings(self, histories: Rows, n_rankings: float, n_threads: int) -> Weights:
+        factors, n = self.factors, self.n_items
+        if not n_rankings or 1.25 * self.dtype.itemsize * n**2 > _memory.available():
+            return self
+        ranking = 1 + factors.cost(factors.right_sides(histories._replace(origin=None)))
+        densifying = factors.cost(factors.unit_sides(np.arange(n))) + float(n) ** 2
+        return self.densify(n_threads) if densifying < n_rankings * ranking else self
+
     def row_blocks(
         self, histories: Rows, n_threads: int, out: Array | None = None
     ) -> Iterator[tuple[slice, Array]]:

@@ -4,11 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from ease_native._data import _strays, _times
-from ease_native._data._csr import Rows
-from ease_native._data._events import Events, Origin
-from ease_native._data._tie_order import TieOrder
-from ease_native._weights._pruned import PrunedWeights
+from ease_native import _toolkit
+from ease_native._toolkit import (
+    Events,
+    Origin,
+    Rows,
+    TieOrder,
+)
 from ease_native.evaluation._metrics import Hits
 from ease_native.evaluation._test_set import TestSet
 from ease_native.typing import Array
@@ -17,16 +19,10 @@ RECENT_DAYS = 14
 RECENT_SHARE = 0.05  # of the interactions, where the times' unit is unknown
 
 
-def _diagonal(weights: Array) -> PrunedWeights:
-    n = len(weights)
-    rows = Rows.units(np.arange(n, dtype=np.int32), n)._replace(values=weights)
-    return PrunedWeights(rows.where(weights != 0), np.dtype(np.float64), None)
-
-
 def rank(test_set: TestSet, k: int, recent: Any) -> tuple[dict[str, Hits], list[str]]:
     """The baselines by name, under the test set's filters and boosts, and what to say of them."""
     data, n_items = test_set.data, len(test_set.data.items)
-    nothing = _diagonal(np.zeros(n_items))
+    nothing = _toolkit.diagonal_weights(np.zeros(n_items))
     order = _by_sales(test_set, data.popularity)
     hits = {"popular": test_set.rank(nothing, test_set.histories, k, order, boosted=True)}
     notes = ['"popular" ranks the items by their number of training users.']
@@ -35,16 +31,16 @@ def rank(test_set: TestSet, k: int, recent: Any) -> tuple[dict[str, Hits], list[
         if recent is None and not events.dated:
             lately = events.times >= np.quantile(events.times, 1 - RECENT_SHARE, method="lower")
         else:
-            length = _times.duration(
+            length = _toolkit.duration(
                 RECENT_DAYS if recent is None else recent, events.dated, "recent"
             )
             # A model that was loaded no longer knows which rows its events came from.
             origin = events.origin or Origin("the model", True, n_earlier=len(events.times))
-            _strays.require_none(events._replace(origin=origin), length)
+            _toolkit.refuse_stray_times(events._replace(origin=origin), length)
             lately = events.times > events.times.max() - length
         order = _by_sales(test_set, events.where(lately).rows("the log").positive().column_counts())
         hits["recent"] = test_set.rank(nothing, test_set.histories, k, order, boosted=True)
-        since = _times.show(events.times[lately].min(), events.dated)
+        since = _toolkit.show(events.times[lately].min(), events.dated)
         notes.append(f'"recent" ranks them by their buyers since {since}.')
     elif recent is not None:
         raise ValueError("recent needs the training data's times; pass time= to fit")
@@ -52,7 +48,9 @@ def rank(test_set: TestSet, k: int, recent: Any) -> tuple[dict[str, Hits], list[
         if "recent" in hits:  # which is all that remains of "buy again"
             hits["buy again"] = hits["recent"]
     elif "recent" in hits or test_set.pairs_in(test_set.histories).any():
-        own = _diagonal(np.ones(n_items) if test_set.boost is None else test_set.boost)
+        own = _toolkit.diagonal_weights(
+            np.ones(n_items) if test_set.boost is None else test_set.boost
+        )
         hits["buy again"] = test_set.rank(own, _habits(test_set), k, order, boosted=True)
         by = "by how often and how lately" if "recent" in hits else "and would do better with times"
         notes.append(f'"buy again" puts a user\'s own items first, {by}.')

@@ -4,11 +4,10 @@ import copy
 from collections.abc import Iterable
 from typing import Any
 
-from ease_native._data import _dataset
-from ease_native._data._tables import Columns
-from ease_native._model import EASE
-from ease_native._runtime import _threads
-from ease_native._runtime._checks import positive_int
+from ease_native import EASE, _toolkit
+from ease_native._toolkit import (
+    Columns,
+)
 from ease_native.evaluation import _external_rankings, _leaks, _splits
 from ease_native.evaluation._metrics import Hits
 from ease_native.evaluation._report import Evaluation, Ranker
@@ -19,7 +18,9 @@ DEPTHS = (20, 50, 100)
 
 
 def _depths(k: Any) -> list[int]:
-    ks = sorted({positive_int("k", depth) for depth in (k if isinstance(k, Iterable) else [k])})
+    ks = sorted(
+        {_toolkit.positive_int("k", depth) for depth in (k if isinstance(k, Iterable) else [k])}
+    )
     if not ks:
         raise ValueError("k must be a number, or a list of at least one")
     return ks
@@ -95,7 +96,7 @@ def evaluate(
                 "a fitted model knows its training data and columns, times included, from fit; "
                 "train= and the columns are for other rankings"
             )
-        state, n_threads = model._state(), _threads.resolve(model.n_threads)
+        state, n_threads = model._state(), _toolkit.thread_count(model.n_threads)
         test_set = TestSet(state, test, histories, _as_served(model, options), n_threads)
 
         def rank_by_model(rules: TestSet) -> tuple[Hits, list[str]]:
@@ -109,8 +110,8 @@ def evaluate(
             "for the baselines"
         )
     else:
-        data = _dataset.read(train, columns, name="train")
-        test_set = TestSet(data, test, histories, options, _threads.resolve(None))
+        data = _toolkit.read_dataset(train, columns, name="train")
+        test_set = TestSet(data, test, histories, options, _toolkit.thread_count(None))
         rank, subject = _external_rankings.ranker(model, test_set, ks[-1]), "rankings"
     if not allow_overlap:
         _leaks.refuse_leaks(test_set)

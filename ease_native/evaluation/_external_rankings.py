@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ease_native._data import _interactions, _tables
-from ease_native._data._csr import Rows
-from ease_native._data._ids import Labels, as_list
-from ease_native._data._tables import Columns
-from ease_native._ranking import _request
-from ease_native._ranking._results import Recommendations
+from ease_native import Recommendations, _toolkit
+from ease_native._toolkit import (
+    Columns,
+    Labels,
+    Rows,
+)
 from ease_native.evaluation._metrics import Hits
 from ease_native.evaluation._report import Ranker
 from ease_native.evaluation._test_set import TestSet
@@ -27,12 +27,12 @@ def ranker(rankings: Any, test_set: TestSet, k: int) -> Ranker:
         raise TypeError("boost= needs a model's scores; apply it where the rankings are made")
     lists, named = (
         _from_table(rankings, test_set)
-        if _tables.is_table(rankings)
+        if _toolkit.is_table(rankings)
         else _from_lists(rankings, test_set.items)
     )
     test_set.require_ids(named is not None, f"{NAME}, as a dict or a table,")
     ids = np.arange(test_set.n_rows) if test_set.user_ids is None else test_set.user_ids
-    lists = _request.matched(lists, named, NAME, ids, test_set.n_rows).take(
+    lists = _toolkit.matched(lists, named, NAME, ids, test_set.n_rows).take(
         test_set.evaluated_users
     )
     return partial(_score, lists, k)
@@ -85,7 +85,7 @@ def _from_lists(rankings: Any, items: Labels) -> tuple[Rows, Labels | None]:
         rankings = rankings.items
     elif isinstance(rankings, Mapping):
         named, rankings = Labels.given(list(rankings), NAME), list(rankings.values())
-    if _interactions.is_matrix(rankings):
+    if _toolkit.is_matrix(rankings):
         if not isinstance(rankings, np.ndarray) or rankings.dtype.kind not in "iu":
             raise TypeError(f"{NAME} must hold item ids, best first, and not scores")
         if rankings.ndim == 2:
@@ -94,23 +94,23 @@ def _from_lists(rankings: Any, items: Labels) -> tuple[Rows, Labels | None]:
     lists = [
         sorted(row, key=row.__getitem__, reverse=True)
         if isinstance(row, Mapping)
-        else as_list(row, f"each of {NAME}")
-        for row in _interactions.as_lists(rankings, NAME)
+        else _toolkit.as_list(row, f"each of {NAME}")
+        for row in _toolkit.as_lists(rankings, NAME)
     ]
     lengths = np.array([len(row) for row in lists], np.int64)
     return _in_order(lengths, items.find(list(chain.from_iterable(lists)), NAME)), named
 
 
 def _from_table(table: Any, test_set: TestSet) -> tuple[Rows, Labels]:
-    names = _tables.column_names(table)
+    names = _toolkit.column_names(table)
     key = next((name for name in ("rank", "score") if name in names), None)
     if key is None and len(names) > 2:
         raise ValueError(f"{NAME} need a column 'rank' or 'score', but have {names[:20]}")
-    columns = _interactions.as_named(table, Columns(*test_set.data.columns[:2], key))
-    series = _tables.select(table, columns, NAME)
-    users, rows = _interactions.encode(series["user"])
-    own, items = _interactions.encode(series["item"])
-    keys = np.zeros(len(rows)) if key is None else _tables.numbers(series["value"])
+    columns = _toolkit.as_named(table, Columns(*test_set.data.columns[:2], key))
+    series = _toolkit.select(table, columns, NAME)
+    users, rows = _toolkit.encode(series["user"])
+    own, items = _toolkit.encode(series["item"])
+    keys = np.zeros(len(rows)) if key is None else _toolkit.numbers(series["value"])
     if np.isnan(keys).any():
         raise ValueError(f"{NAME} have no {key} at row {np.isnan(keys).argmax()}")
     order = np.lexsort((-keys if key == "score" else keys, rows))

@@ -7,9 +7,11 @@ settle which. Without them, the pattern of the whole test set has to.
 import numpy as np
 from scipy.special import bdtrc
 
-from ease_native._data import _interactions
-from ease_native._data._csr import Rows
-from ease_native._data._events import Events, reordered
+from ease_native import _toolkit
+from ease_native._toolkit import (
+    Events,
+    Rows,
+)
 from ease_native.evaluation._test_set import TestSet
 from ease_native.typing import Array
 
@@ -74,14 +76,14 @@ def _latest(
     if events is None or events.times is None or not test_set.has_times():
         return None
     test = test_set.test
-    source = _interactions.from_table(test, test_set.columns_of(test), "test", test_set.items)
-    events, relevant = source.events, test_set.relevant
-    assert events is not None
-    assert events.times is not None
-    events.require_like(events.dated, "test")
+    source = _toolkit.from_table(test, test_set.columns_of(test), "test", test_set.items)
+    tested, relevant = source.events, test_set.relevant
+    assert tested is not None
+    assert tested.times is not None
+    events.require_like(tested.dated, "test")
     places = np.full(test_set.n_rows, -1, np.int32)
     places[test_set.evaluated_users] = np.arange(relevant.n_rows)
-    earliest = -events._replace(users=places[events.users], times=-events.times).latest(relevant)
+    earliest = -tested._replace(users=places[tested.users], times=-tested.times).latest(relevant)
     entries = rows.find(users[relevant.entry_rows()], test_set.positions[relevant.indices])
     return np.append(events.latest(rows), -np.inf)[entries], earliest
 
@@ -132,7 +134,7 @@ def _pairs_of_copied_users(test_set: TestSet, training: Rows) -> Array:
         return np.diff(sums[rows.indptr])
 
     def on_all_items(rows: Rows) -> Rows:
-        return reordered(rows._replace(values=None), test_set.places[:-1], len(codes))
+        return _toolkit.reordered(rows._replace(values=None), test_set.places[:-1], len(codes))
 
     new = relevant.where(~test_set.pairs_in(histories))
     theirs, lengths = fingerprints(on_all_items(training)), np.diff(training.indptr)

@@ -4,8 +4,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ease_native._data._csr import Rows
-from ease_native._runtime._steps import spans
+from ease_native import _toolkit
+from ease_native._toolkit import (
+    Rows,
+)
 from ease_native.typing import Array
 
 NAMES = ("recall", "capped_recall", "precision", "ndcg", "hit_rate", "mrr", "coverage")
@@ -32,7 +34,7 @@ class Hits(NamedTuple):
     @classmethod
     def of(cls, ranked: Array, relevant: Rows, catalogue: Array) -> Self:
         depth, hits = ranked.shape[1], []
-        for part in spans(len(ranked), 2**20 / depth):
+        for part in _toolkit.spans(len(ranked), 2**20 / depth):
             users = np.repeat(np.arange(part.start, part.stop, dtype=np.int32), depth)
             found = relevant.find(users, ranked[part].ravel())
             hits.append(np.flatnonzero(found >= 0) + part.start * depth)

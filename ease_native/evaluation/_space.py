@@ -10,17 +10,21 @@ from typing import Any
 
 import numpy as np
 
-from ease_native._data._dataset import Dataset
-from ease_native._linalg._gram import SparseGram, user_weights
+from ease_native._toolkit import (
+    Dataset,
+)
+from ease_native._trials import mean_square
 from ease_native.evaluation._search import Axis, Point
+from ease_native.parameters import declarations
 
-# These only scale P's rows and columns, and so need no new inverse.
+SEARCHES = {name: of.search for name, of in declarations().items() if of.search}
+VARIANTS = [name for name, search in SEARCHES.items() if search.when == "variants"]
+# The axes that need no new inverse.
 SCALES = {
-    "popularity_penalty": Axis(0, 0.1, -1, 1),
-    "item_damping": Axis(0, 0.15, 0, 1),
-    "max_diagonal": Axis(0, 0.2, 0, 1),
+    name: Axis(*search.axis)
+    for name, search in reversed(SEARCHES.items())
+    if search.axis and declarations()[name].changes == "weights"
 }
-VARIANTS = ("dropout", "user_damping", *SCALES, "nonnegative")
 FOURFOLD = math.log(4)
 
 
@@ -35,7 +39,7 @@ class Space:
         self._span = 0.0
         if data.events is not None and data.events.times is not None:
             self._span = float(np.ptp(np.quantile(data.events.times, [0.01, 1])))
-        unit = self._unit(data.decayed(start["half_life"]), start["user_damping"])
+        unit = mean_square(data.decayed(start["half_life"]), start["user_damping"])
         first = math.log((start["regularization"] if "regularization" in names else 20) / unit)
         ridges = len({"regularization", "dropout"} & set(names))
         axes = {
@@ -43,16 +47,11 @@ class Space:
             "half_life": "half_life" in names and self._span and Axis(0, 2 * FOURFOLD, 0, 8),
             "feature_weight": "feature_weight" in names and Axis(0, 1.5 * FOURFOLD, -7, 12),
             "mix": ridges == 2 and Axis(0, 0.5, 0, 1),
-            "user_damping": "user_damping" in names and Axis(0, 0.4, 0, 1),
         }
         self.axes = {name: axis for name, axis in axes.items() if isinstance(axis, Axis)}
-
-    @staticmethod
-    def _unit(data: Dataset, user_damping: float) -> float:
-        """The mean of w x² over the interactions."""
-        assert data.histories is not None
-        gram = SparseGram(data.histories, user_weights(data.histories, user_damping))
-        return float(gram.diagonal.sum()) / len(data.histories.indices)
+        for name in names:
+            if (declared := SEARCHES[name].axis) and name not in SCALES:
+                self.axes[name] = Axis(*declared)
 
     def half_life(self, point: Point) -> Any:
         """The axis counts from none at all, and then down from twice the data's span."""
@@ -62,13 +61,13 @@ class Space:
 
     def parameters(self, point: Point, data: Dataset) -> dict[str, Any]:
         """`data` has the point's half-life."""
-        values = {**self._start, "half_life": self.half_life(point)}
-        if "user_damping" in point:
-            values["user_damping"] = rounded(point["user_damping"])
+        values = dict(self._start)
+        values |= {name: rounded(point[name]) for name in self._names if name in point}
+        values["half_life"] = self.half_life(point)
         if "feature_weight" in point:
             values["feature_weight"] = rounded(math.exp(point["feature_weight"]))
         if "strength" in point:
-            ridge = math.exp(point["strength"]) * self._unit(data, values["user_damping"])
+            ridge = math.exp(point["strength"]) * mean_square(data, values["user_damping"])
             mix = point.get("mix", float("dropout" in self._names))
             if "regularization" in self._names:
                 values["regularization"] = rounded(ridge * (1 - mix))

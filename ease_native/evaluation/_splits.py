@@ -1,17 +1,17 @@
 """Seeded splits of a table or matrix. The same data gives the same split in any row order."""
 
+from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from ease_native import _native
-from ease_native._data import _interactions, _strays, _tables, _times
-from ease_native._data._csr import Rows
-from ease_native._data._tables import Columns
-from ease_native._runtime._checks import in_range, positive_int
-from ease_native._runtime._lazy import lazy
+from ease_native import _toolkit
+from ease_native._toolkit import (
+    Columns,
+    Rows,
+)
 from ease_native.typing import Array
 
 # The share of the interactions that a split by time holds out, unless told otherwise.
@@ -35,13 +35,13 @@ class Split(NamedTuple):
 
 class _Cutter:
     def __init__(self, data: Any, columns: Columns) -> None:
-        self.data = _tables.collected(data)
-        self.source = _interactions.read(self.data, columns, "data")
+        self.data = _toolkit.collected(data)
+        self.source = _toolkit.read_interactions(self.data, columns, "data")
 
     def events(self, chosen: Array) -> Any:
         """Those of a table's rows, or of a matrix's entries."""
         if self.source.kept is not None:
-            return _tables.take(self.data, np.flatnonzero(self.source.kept)[chosen])
+            return _toolkit.take(self.data, np.flatnonzero(self.source.kept)[chosen])
         single = getattr(self.data, "dtype", None) in (np.float32, np.bool_)
         part = self.source.rows.where(chosen).to_scipy(np.float32 if single else np.float64)
         # The legacy class narrows the indices, as other libraries need.
@@ -52,14 +52,14 @@ class _Cutter:
         """Every repeat of those pairs of a user and an item."""
         return self.events(chosen[self._entries])
 
-    @lazy
+    @cached_property
     def _entries(self) -> Any:
         events = self.source.events
         return slice(None) if events is None else self.source.rows.find(events.users, events.items)
 
 
 def _share(name: str, value: Any) -> float:
-    if not 0 < in_range(name, value, 0, 1) < 1:
+    if not 0 < _toolkit.in_range(name, value, 0, 1) < 1:
         raise ValueError(f"{name} must lie strictly between 0 and 1, not {value!r}")
     return float(value)
 
@@ -71,7 +71,7 @@ def _some_of_each(rows: Rows, share: float, rng: np.random.Generator) -> Array:
         raise ValueError("no user has two items, so there is nothing to hold out")
     quotas = np.minimum(np.maximum(np.floor(share * counts + 1e-9), 1), counts - 1)
     keys = rng.integers(2**32, size=len(rows.indices))
-    return _native.kernels.mark_least(rows.indptr, keys, quotas.astype(np.int64))
+    return _toolkit.least_of_each_row(rows, keys, quotas)
 
 
 def split_items(
@@ -116,7 +116,7 @@ def split_users(
     held, counts = _some_of_each(rows, share, rng), np.diff(rows.indptr)
     eligible = np.flatnonzero(counts >= 2)
     if isinstance(n_users, Integral):
-        count = positive_int("n_users", n_users)
+        count = _toolkit.positive_int("n_users", n_users)
     else:
         count = max(1, round(_share("n_users", n_users) * len(eligible)))
     if count > len(eligible) or count == np.count_nonzero(counts):
@@ -162,13 +162,13 @@ def split_time(
     events = cutter.source.events
     if events is None or events.times is None or not len(times := events.times):
         raise ValueError("a split by time needs interactions, and their times as time=")
-    length = np.inf if horizon is None else _times.duration(horizon, events.dated, "horizon")
+    length = np.inf if horizon is None else _toolkit.duration(horizon, events.dated, "horizon")
     if cutoff is None:
-        _strays.require_none(
+        _toolkit.refuse_stray_times(
             events, 0.0 if horizon is None else length, is_horizon=horizon is not None
         )
     if cutoff is not None:
-        start = _times.moment(cutoff, events.dated, "cutoff")
+        start = _toolkit.moment(cutoff, events.dated, "cutoff")
         # Days are not exact in binary, so sums of them are compared to within ten microseconds.
         before, ended = times < start, times >= start + length - 1e-10 * events.dated
     elif horizon is not None:
@@ -178,7 +178,7 @@ def split_time(
         before, ended = (times < start) | (times == times.min()), times > np.inf
     after = ~before & ~ended
     if not before.any() or not after.any():
-        first, last = (_times.show(t, events.dated) for t in (times.min(), times.max()))
+        first, last = (_toolkit.show(t, events.dated) for t in (times.min(), times.max()))
         raise ValueError(
             f"the split leaves nothing to {'test' if before.any() else 'train'} on: the times run "
             f"from {first} to {last}"

@@ -6,16 +6,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from ease_native._data import _interactions, _tables
-from ease_native._data._csr import Rows
-from ease_native._data._dataset import Dataset
-from ease_native._data._events import Events, reordered
-from ease_native._data._ids import Labels, as_list
-from ease_native._data._tables import Columns
-from ease_native._data._tie_order import TieOrder
-from ease_native._ranking import _rank, _request
-from ease_native._runtime._checks import warn
-from ease_native._weights._base import Weights
+from ease_native import _toolkit
+from ease_native._toolkit import (
+    Columns,
+    Dataset,
+    Events,
+    Labels,
+    Rows,
+    TieOrder,
+    Weights,
+)
 from ease_native.evaluation._metrics import Hits
 from ease_native.typing import Array
 
@@ -24,7 +24,7 @@ OPTIONS = ("exclude_seen", "allow", "deny", "candidates", "exclude", "boost", "u
 
 def _columns_of(table: Any, data: Dataset) -> Columns:
     """The columns of the fit, less a column of values or times that this table lacks."""
-    columns, names = _interactions.as_named(table, data.columns), _tables.column_names(table)
+    columns, names = _toolkit.as_named(table, data.columns), _toolkit.column_names(table)
     absent = [role for role in ("value", "time") if getattr(columns, role) not in names]
     return columns._replace(**dict.fromkeys(absent))
 
@@ -32,19 +32,19 @@ def _columns_of(table: Any, data: Dataset) -> Columns:
 def _read_test(test: Any, data: Dataset) -> tuple[Rows, Array | None, Labels]:
     """The relevant pairs; their users' ids, if any; and the training items with any new ones."""
     users, items = None, data.items
-    if _tables.is_table(test):
-        source = _interactions.from_table(test, _columns_of(test, data)._replace(time=None), "test")
+    if _toolkit.is_table(test):
+        source = _toolkit.from_table(test, _columns_of(test, data)._replace(time=None), "test")
         users, items = source.users.ids, items.union(source.items, "test")
-        rows = reordered(source.rows, items.find(source.items.ids, "test"), len(items))
+        rows = _toolkit.reordered(source.rows, items.find(source.items.ids, "test"), len(items))
     else:
-        if not _interactions.is_matrix(test):
-            test, name = _interactions.as_lists(test, "test"), "each element of test"
+        if not _toolkit.is_matrix(test):
+            test, name = _toolkit.as_lists(test, "test"), "each element of test"
             ids = chain.from_iterable(
-                as_list(_interactions.id_list(row, items, name, data.columns.item), name)
+                _toolkit.as_list(_toolkit.id_list(row, items, name, data.columns.item), name)
                 for row in test
             )
             items = items.union(Labels.given(set(ids), "test"), "test")
-        rows = _interactions.per_user(test, items, data.columns, "test")[0]
+        rows = _toolkit.per_user(test, items, data.columns, "test")[0]
     # A return or a dislike is nothing to find.
     rows = rows.positive()
     if not len(rows.indices):
@@ -67,13 +67,13 @@ class TestSet:
             raise TypeError(
                 f"there is no option {unknown[0]!r}; recommend has {', '.join(OPTIONS)}"
             )
-        self.test = _tables.collected(test)
-        self.data, self.given, self.n_threads = data, _tables.collected(histories), n_threads
+        self.test = _toolkit.collected(test)
+        self.data, self.given, self.n_threads = data, _toolkit.collected(histories), n_threads
         relevant, self.user_ids, self.items = _read_test(self.test, data)
         self.n_rows, self.options = relevant.n_rows, options
         for name in ("histories", "candidates", "exclude"):
             if (given := options.get(name, histories if name == "histories" else None)) is not None:
-                self.require_ids(_tables.is_table(given), name)
+                self.require_ids(_toolkit.is_table(given), name)
         self.evaluated_users = relevant.filled()
         self.relevant = relevant.take(self.evaluated_users)
         # `items` has the training items and any that only the test has. These map between the two.
@@ -88,11 +88,13 @@ class TestSet:
             self._filter(options.get(name), name) for name in ("candidates", "exclude")
         )
         boost = options.get("boost")
-        self.boost = None if boost is None else _request.multipliers(data, boost)
+        self.boost = None if boost is None else _toolkit.multipliers(data, boost)
         self._origin = self._find_users(options.get("unknown_users", "popular"))
         self.histories = self.histories_in(data)
         if histories is None and not len(self.histories.indices):
-            warn("no user of test has training data; for users who were held out, pass histories=")
+            _toolkit.warn(
+                "no user of test has training data; for users who were held out, pass histories="
+            )
 
     def with_repeats(self) -> Self:
         """The same pairs and filters, but that a ranker may offer what a user already has."""
@@ -105,7 +107,7 @@ class TestSet:
 
     def has_times(self) -> bool:
         """Whether the fit was given times, and the test has their column too."""
-        return _tables.is_table(self.test) and self.columns_of(self.test).time is not None
+        return _toolkit.is_table(self.test) and self.columns_of(self.test).time is not None
 
     def require_ids(self, has_ids: bool, name: str) -> None:
         if self.user_ids is not None and not has_ids:
@@ -116,7 +118,7 @@ class TestSet:
     def _filter(self, given: Any, name: str) -> Rows | None:
         if given is None:
             return None
-        rows = _request.per_user_filter(self.data, given, name, self.user_ids, self.n_rows)
+        rows = _toolkit.per_user_filter(self.data, given, name, self.user_ids, self.n_rows)
         return rows.take(self.evaluated_users)
 
     def _find_users(self, unknown_users: str) -> Array | None:
@@ -125,8 +127,8 @@ class TestSet:
             return None
         if self.user_ids is not None:
             ids = self.user_ids[self.evaluated_users]
-            return _request.histories(self.data, ids, None, unknown_users)[0].origin
-        n_users = _request.histories(self.data, None, None, unknown_users)[0].n_rows
+            return _toolkit.histories(self.data, ids, None, unknown_users)[0].origin
+        n_users = _toolkit.histories(self.data, None, None, unknown_users)[0].n_rows
         if self.n_rows != n_users:
             raise ValueError(
                 f"test needs a row for each of the {n_users:,} training users, but has "
@@ -138,19 +140,19 @@ class TestSet:
         """Pick from rows of all the training users, or of all the given histories."""
         if self._origin is not None:
             return rows.take(self._origin, self._origin)
-        rows = _request.matched(rows, named, "histories", self.user_ids, self.n_rows)
+        rows = _toolkit.matched(rows, named, "histories", self.user_ids, self.n_rows)
         return rows.take(self.evaluated_users)
 
     def histories_in(self, data: Dataset) -> Rows:
         """`data` is the test set's, perhaps with another half-life."""
         if self.given is not None:
-            return self.of_users(*_request.given(data, self.given, "histories"))
+            return self.of_users(*_toolkit.given(data, self.given, "histories"))
         assert data.histories is not None
         return self.of_users(data.histories)
 
     def order_in(self, data: Dataset) -> TieOrder:
         """The allowed items, as a model of `data` would settle their equal scores."""
-        return _request.tie_order(data, self.options.get("allow"), self.options.get("deny"))
+        return _toolkit.tie_order(data, self.options.get("allow"), self.options.get("deny"))
 
     def training_users(self) -> Array | None:
         """Each user's row in the training data, or -1. It is None if nothing says who they are."""
@@ -173,10 +175,10 @@ class TestSet:
 
     def given_events(self) -> tuple[Rows, Events | None, Array]:
         """The given histories without any decay, their events if timed, and each user's row."""
-        if not _tables.is_table(self.given):
+        if not _toolkit.is_table(self.given):
             return self.histories, None, np.arange(self.relevant.n_rows, dtype=np.int32)
         columns = self.columns_of(self.given)
-        source = _interactions.from_table(self.given, columns, "histories", self.data.items)
+        source = _toolkit.from_table(self.given, columns, "histories", self.data.items)
         ids = self.evaluated_users if self.user_ids is None else self.user_ids[self.evaluated_users]
         events = None if columns.time is None else source.events
         return source.rows, events, source.users.find(ids, "histories")
@@ -194,7 +196,7 @@ class TestSet:
         self, weights: Weights, histories: Rows, k: int, order: TieOrder, boosted: bool = False
     ) -> Hits:
         """Rank under the test set's rules. `boosted` says that the boosts are already applied."""
-        positions, _ = _rank.rank(
+        positions, _ = _toolkit.rank(
             weights,
             histories,
             min(k, weights.n_items),

@@ -7,32 +7,29 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-import numpy as np
-
-from ease_native._data import _dataset, _tables
-from ease_native._data._csr import Rows
-from ease_native._data._dataset import Dataset
-from ease_native._data._tables import Columns
-from ease_native._data._tie_order import TieOrder
-from ease_native._errors import PrecisionError
-from ease_native._model import EASE
-from ease_native._runtime import _memory
-from ease_native._runtime._progress import Progress
-from ease_native._solvers import _solver
-from ease_native._solvers._problem import Problem, Settings
-from ease_native._weights._base import Weights
-from ease_native._weights._dense import DenseWeights
-from ease_native._weights._factored import FactoredWeights
+from ease_native import EASE, PrecisionError, _toolkit
+from ease_native._toolkit import (
+    Columns,
+    Dataset,
+    Progress,
+    Rows,
+    TieOrder,
+    Weights,
+)
+from ease_native._trials import Trials
 from ease_native.evaluation import _leaks, _metrics, _search, _splits
-from ease_native.evaluation._kept_gram import KeptGram
 from ease_native.evaluation._printing import WIDTH
 from ease_native.evaluation._report import Evaluation, has_common_repeats
 from ease_native.evaluation._search import Point
-from ease_native.evaluation._space import SCALES, VARIANTS, Space
+from ease_native.evaluation._space import SCALES, SEARCHES, VARIANTS, Space
 from ease_native.evaluation._splits import Split
 from ease_native.evaluation._test_set import TestSet
+from ease_native.parameters import checked
 
 logger = logging.getLogger("ease_native")
+
+# About how often a search of the scales ranks with each inverse.
+RANKINGS_PER_FIT = 6
 
 HitsByRule: TypeAlias = dict[bool, _metrics.Hits]  # by the value of exclude_seen
 
@@ -115,6 +112,7 @@ def tune(
 
     Examples
     --------
+    >>> import numpy as np
     >>> X = np.random.default_rng(0).random((200, 30)) < np.linspace(0.05, 0.5, 30)
     >>> best = tune(X, metric="recall@5")
     >>> best.model.regularization == best.params["regularization"]
@@ -126,12 +124,13 @@ def tune(
     names = _names(variants, time is not None, item_features is not None, fixed)
     start = defaults | fixed
     # Only a searched dropout may make up for a regularization of 0.
-    n_threads = Settings.checked(start | ({"dropout": 0.5} if "dropout" in names else {})).n_threads
-    data, is_given = _tables.collected(data), split is not None
+    checked(start | ({"dropout": 0.5} if "dropout" in names else {}))
+    n_threads = _toolkit.thread_count(start["n_threads"])
+    data, is_given = _toolkit.collected(data), split is not None
     if split is None:
         split = _splits.split(data, user=user, item=item, time=time, seed=seed)
-    split = Split(*map(_tables.collected, split))
-    train = _dataset.read(split.train, Columns(user, item, value, time), item_features)
+    split = Split(*map(_toolkit.collected, split))
+    train = _toolkit.read_dataset(split.train, Columns(user, item, value, time), item_features)
     recent, allow_overlap = settings.pop("recent", None), settings.pop("allow_overlap", False)
     test_set = TestSet(train, split.test, split.histories, settings, n_threads)
     if is_given and not allow_overlap:
@@ -169,7 +168,7 @@ def tune(
 
 def _shares_rows(split: Split, data: Any) -> bool:
     """Whether the train and test parts of a table have more rows than it, and so overlap."""
-    if not all(map(_tables.is_table, (data, split.train, split.test))):
+    if not all(map(_toolkit.is_table, (data, split.train, split.test))):
         return False
     return len(split.train) < len(data) < len(split.train) + len(split.test)
 
@@ -193,8 +192,9 @@ def _names(variants: Any, timed: bool, tagged: bool, fixed: dict[str, Any]) -> l
         raise ValueError(
             f"variants must be True, False or a list from {', '.join(VARIANTS)}, not {variants!r}"
         )
-    names = ["regularization", *["half_life"] * timed, *["feature_weight"] * tagged, *variants]
-    return [name for name in names if name not in fixed]
+    given = {"always": True, "times": timed, "features": tagged, "variants": False}
+    names = [name for name, search in SEARCHES.items() if given[search.when]]
+    return [name for name in [*names, *variants] if name not in fixed]
 
 
 class _Search:
@@ -211,7 +211,7 @@ class _Search:
         self.best: tuple[float, dict[str, Any], HitsByRule] | None = None
         self.ranks_repeats_too = test_set.exclude_seen and has_common_repeats(test_set)
         self.failure: PrecisionError | None = None
-        self.kept: tuple[tuple[Any, ...], KeptGram] | None = None
+        self.fitter = Trials()
 
     def run(self) -> tuple[dict[str, Any], HitsByRule]:
         n_axes = len(self.space.axes)
@@ -236,40 +236,29 @@ class _Search:
             self.progress.advance(1)
         return self.fits[key]
 
-    def _problem(self, data: Dataset, parameters: dict[str, Any]) -> Problem:
-        """Trials that differ only in d share their Gram matrix."""
-        problem = Problem.of_data(data, Settings.checked(parameters))
-        key = tuple(parameters[name] for name in ("half_life", "user_damping", "feature_weight"))
-        if self.kept is None or self.kept[0] != key:
-            self.kept = key, KeptGram.of(problem.gram)
-        return problem._replace(gram=self.kept[1])
-
     def _best_scales(self, data: Dataset, parameters: dict[str, Any]) -> float:
-        problem, histories = self._problem(data, parameters), self.test_set.histories_in(data)
-        weights = _solver.fit(problem)
-        if isinstance(weights, FactoredWeights) and self._densifies(weights, histories):
-            weights = weights.densify(self.test_set.n_threads)
-        diagonal, parameters = weights.diagonal, dict(parameters)
-        assert diagonal is not None
-        order = self.test_set.order_in(data)
+        histories, order = self.test_set.histories_in(data), self.test_set.order_in(data)
+        tries_nonnegative, parameters = "nonnegative" in self.names, dict(parameters)
+        # Only dense weights can drop their negatives, so those are worth any price.
+        n_rankings = math.inf if tries_nonnegative else RANKINGS_PER_FIT * bool(self.scales)
+        self.fitter.solve(data, parameters, histories, n_rankings)
 
         def score(scales: Point) -> float:
             trial = parameters | {name: round(x, 3) + 0.0 for name, x in scales.items()}
-            rescaled = problem._replace(settings=Settings.checked(trial)).scales(diagonal)
-            return self._record(trial, weights.rescaled(rescaled), histories, order)
+            return self._record(trial, self.fitter.weights(trial), histories, order)
 
         # Dropping the negative weights cannot be undone, so the signed ones go first. The scales
         # are searched for whichever has been better so far.
         leader = dict(parameters) if self.best is None else self.best[1]
         scales, scores = {name: leader[name] for name in self.scales}, []
-        both = "nonnegative" in self.names and isinstance(weights, DenseWeights)
-        for dropped in [False, True] if both else [False]:
-            if dropped and isinstance(weights, DenseWeights):
-                weights.drop_negative(self.test_set.n_threads)
+        for dropped in [False, True] if tries_nonnegative else [False]:
+            if dropped:
+                if not self.fitter.drop_negative():
+                    break
                 parameters["nonnegative"] = True
             axes = {name: axis._replace(start=scales[name]) for name, axis in self.scales.items()}
-            n_rounds = 0 if both and dropped != leader["nonnegative"] else 1 + (self.best is None)
-            scales, best = _search.climb(score, axes, n_rounds)
+            is_behind = tries_nonnegative and dropped != leader["nonnegative"]
+            scales, best = _search.climb(score, axes, 0 if is_behind else 1 + (self.best is None))
             scores.append(best)
         return max(scores)
 
@@ -290,12 +279,3 @@ class _Search:
                 )
             self.best = score, parameters, by_rule
         return score
-
-    def _densifies(self, weights: FactoredWeights, histories: Rows) -> bool:
-        """If that fits, and is needed or costs less than a few rankings from the factors."""
-        factors, n = weights.factors, weights.n_items
-        if 1.25 * weights.dtype.itemsize * n**2 > _memory.available():
-            return False
-        ranking = factors.cost(factors.right_sides(histories._replace(origin=None)))
-        cheap = factors.cost(factors.unit_sides(np.arange(n))) + float(n) ** 2 < 6 * ranking
-        return "nonnegative" in self.names or (cheap and bool(self.scales))
