@@ -289,9 +289,13 @@ def fuzz(session: nox.Session) -> None:
 
 @nox.session
 def docs(session: nox.Session) -> None:
-    """Build the manual as a site. A broken link or reference is an error."""
-    install_project(session, "cli,plot", *group("docs"))
-    session.run("mkdocs", "build", "--strict", "--site-dir", scratch(session, "site"))
+    """Build the manual as a site. A broken link or reference is an error.
+
+    Arguments after -- go to `mkdocs build`, such as `--site-dir site` to keep the result.
+    """
+    install_project(session, "cli,plot", *group("docs"), "ruff")  # which lays out signatures
+    options = session.posargs or ["--site-dir", scratch(session, "site")]
+    session.run("mkdocs", "build", "--strict", *options)
 
 
 @nox.session
