@@ -57,6 +57,8 @@ plugins:
           paths: [.]
           options:
             docstring_style: numpy
+            # A docstring may describe the keywords that its `**options: Unpack[...]` stands for.
+            docstring_options: {warn_unknown_params: false}
             docstring_section_style: list
             extensions: [docs/scripts/declared_parameters.py]
             filters: ["!^_", "^__call__$"]

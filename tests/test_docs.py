@@ -13,8 +13,10 @@ import pytest
 from ease_native._cli import run
 
 ROOT = Path(__file__).parent.parent
+# The tutorial fits a year of real baskets several times.
+MARKS = {"tutorial": [pytest.mark.slow]}
 PAGES = [
-    page
+    pytest.param(page, marks=MARKS.get(page.stem, []))
     for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"))
     if ">>>" in page.read_text("utf-8")
     and page.stem not in ("frameworks", "dask")  # which need more
