@@ -11,12 +11,18 @@ __version__ = "0.2.0"
 
 # Each is imported at its first use, so that the command's help need not wait for SciPy.
 _HOMES = {
+    "Argument": "_errors",
+    "DamagedModelError": "_errors",
     "EASE": "_model",
     "GramAccumulator": "_linalg._accumulator",
+    "Message": "_errors",
+    "MissingColumnError": "_errors",
+    "NotEnoughMemoryError": "_errors",
     "NotFittedError": "_errors",
     "Plan": "_solvers._plan",
     "PrecisionError": "_errors",
     "Recommendations": "_ranking._results",
+    "Recommender": "_recommender",
     "UnknownIdError": "_errors",
     "evaluate": "evaluation",
     "gram": "_functions",
@@ -30,6 +36,11 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
+    from ease_native._errors import Argument as Argument
+    from ease_native._errors import DamagedModelError as DamagedModelError
+    from ease_native._errors import Message as Message
+    from ease_native._errors import MissingColumnError as MissingColumnError
+    from ease_native._errors import NotEnoughMemoryError as NotEnoughMemoryError
     from ease_native._errors import NotFittedError as NotFittedError
     from ease_native._errors import PrecisionError as PrecisionError
     from ease_native._errors import UnknownIdError as UnknownIdError
@@ -41,6 +52,7 @@ if TYPE_CHECKING:
     from ease_native._model import EASE as EASE
     from ease_native._native import instruction_set as instruction_set
     from ease_native._ranking._results import Recommendations as Recommendations
+    from ease_native._recommender import Recommender as Recommender
     from ease_native._solvers._plan import Plan as Plan
     from ease_native._storage._atomic import writing as writing
     from ease_native.evaluation import evaluate as evaluate

@@ -1,41 +1,33 @@
-"""The estimator: parameters, ids and orchestration."""
+"""The EASE model and its fits."""
 
-import copy
 import inspect
-import os
-from collections.abc import Callable
-from dataclasses import replace
-from typing import Any, Literal, Self
-
-import numpy as np
+from typing import Any, Self
 
 from ease_native._data import _dataset, _edits
-from ease_native._data._csr import Rows
 from ease_native._data._dataset import Dataset
-from ease_native._data._ids import Id, Labels, as_list
+from ease_native._data._ids import Labels
 from ease_native._data._tables import Columns
-from ease_native._errors import NotFittedError
-from ease_native._estimator import Estimator
+from ease_native._errors import Message
 from ease_native._linalg._accumulator import AccumulatedGram, GramAccumulator
 from ease_native._linalg._given_gram import GivenGram
 from ease_native._linalg._gram import Gram
-from ease_native._ranking import _rank, _request
-from ease_native._ranking._results import Recommendations
-from ease_native._runtime import _threads
-from ease_native._runtime._checks import positive_int
+from ease_native._recommender import Recommender
 from ease_native._solvers import _solver, _woodbury
 from ease_native._solvers._problem import Problem, Settings
 from ease_native._state import State
-from ease_native._storage import _archive, _format, _metadata
-from ease_native._storage._atomic import Origin
-from ease_native._storage._metadata import Metadata
-from ease_native._weights import _pruned
+from ease_native._storage import _metadata
 from ease_native._weights._base import Weights
-from ease_native.parameters import Parameters, _numpydoc, declarations
-from ease_native.typing import Array
+from ease_native.parameters import Parameters, _numpydoc, checked
+from ease_native.typing import (
+    ColumnName,
+    Ids,
+    Interactions,
+    ItemFeatures,
+    Matrix,
+)
 
 
-class EASE(Parameters, Estimator):
+class EASE(Parameters, Recommender):
     """The EASE recommender: Steck, "Embarrassingly Shallow Autoencoders for Sparse Data", 2019.
 
     With X users x items and P the inverse of X'X + λI, item i gives item j the weight
@@ -52,18 +44,18 @@ class EASE(Parameters, Estimator):
     [[0, 2]]
     """
 
-    _fitted: State | None = None
+    _parameter_class = Parameters
 
     def fit(
         self,
-        X: Any,
+        X: Interactions,
         y: None = None,
         *,
-        user: Any = None,
-        item: Any = None,
-        value: Any = None,
-        time: Any = None,
-        item_features: Any = None,
+        user: ColumnName | None = None,
+        item: ColumnName | None = None,
+        value: ColumnName | None = None,
+        time: ColumnName | Matrix | None = None,
+        item_features: ItemFeatures | None = None,
     ) -> Self:
         """Learn the weights. The interactions are copied and kept as the users' histories.
 
@@ -89,13 +81,13 @@ class EASE(Parameters, Estimator):
         self._fitted = self._first_state(X, Columns(user, item, value, time), item_features)
         return self
 
-    def _first_state(self, X: Any, columns: Columns, item_features: Any) -> State:
-        parameters, settings = self._parameters(), self._settings()
-        data = _dataset.read(X, columns, item_features).decayed(settings.half_life)
-        weights = _solver.fit(Problem.of_data(data, settings))
-        return State.of(data, parameters, weights, _metadata.of_new_fit())
+    def _first_state(
+        self, X: Interactions, columns: Columns, item_features: ItemFeatures | None
+    ) -> State:
+        self.check_parameters()
+        return self._new_state(_dataset.read(X, columns, item_features))
 
-    def fit_gram(self, G: Any, *, items: Any = None) -> Self:
+    def fit_gram(self, G: Matrix | GramAccumulator, *, items: Ids | None = None) -> Self:
         """Learn the weights from G = X'X. The model has no users, and G's diagonal is popularity.
 
         Parameters
@@ -133,14 +125,14 @@ class EASE(Parameters, Estimator):
 
     def partial_fit(
         self,
-        X: Any,
+        X: Interactions,
         y: None = None,
         *,
-        user: Any = None,
-        item: Any = None,
-        value: Any = None,
-        time: Any = None,
-        item_features: Any = None,
+        user: ColumnName | None = None,
+        item: ColumnName | None = None,
+        value: ColumnName | None = None,
+        time: ColumnName | Matrix | None = None,
+        item_features: ItemFeatures | None = None,
     ) -> Self:
         """Add interactions, users and items. The result is that of `fit` on all the data so far.
 
@@ -163,7 +155,8 @@ class EASE(Parameters, Estimator):
                 self._fitted = first
                 return self
 
-        def edit(state: State, settings: Settings) -> tuple[Dataset, Weights]:
+        def edit(state: State, parameters: dict[str, Any]) -> tuple[Dataset, Weights]:
+            settings = Settings.checked(parameters)
             data, *changes = _edits.add(state, X, columns, item_features)
             problem = Problem.of_data(data := data.decayed(settings.half_life), settings)
             updated = (
@@ -177,356 +170,16 @@ class EASE(Parameters, Estimator):
 
         return self._refit(edit)
 
-    def forget(
-        self, users: Any = None, items: Any = None, before: Any = None, *, missing_ok: bool = False
-    ) -> Self:
-        """Remove data and refit, so that a file saved afterwards holds no trace of it.
+    def check_parameters(self) -> None:
+        checked(self._parameters())
 
-        An id of a table goes with its last interaction. A matrix keeps its shape: the rows and
-        columns are emptied, and those items are no longer recommended.
-
-        Parameters
-        ----------
-        users, items : list of ids, optional
-        before : date, ISO text or number, optional
-            Remove the interactions that are older. The fit must have had `time`.
-        missing_ok : bool
-            Skip ids that the model does not know, which are otherwise an error.
-
-        Examples
-        --------
-        >>> model = EASE(regularization=1).fit([[1, 1, 0], [1, 0, 1], [1, 1, 1], [1, 0, 0]])
-        >>> model.forget(users=[2]).popularity_.tolist()
-        [3.0, 1.0, 1.0]
-        """
-        users, items = (
-            ids if ids is None else as_list(ids, name)
-            for ids, name in ((users, "users"), (items, "items"))
-        )
-
-        def edit(state: State, settings: Settings) -> tuple[Dataset, Weights]:
-            # Never a downdate: its rounding would leave the users' items readable in the weights.
-            data = _edits.remove(state, users, items, before, missing_ok).decayed(
-                settings.half_life
-            )
-            return data, _solver.fit(Problem.of_data(data, settings))
-
-        return self._refit(edit)
-
-    def annotate(self, **entries: Any) -> Self:
-        """Add entries to `metadata_`, in place of any of the same names.
-
-        They are saved with the model and outlast `partial_fit`, `forget` and `prune`. A new `fit`
-        clears them. They are saved even with `include_users=False`, so put no user's id in them.
-
-        Parameters
-        ----------
-        **entries
-            Anything that JSON can hold. `serving={"exclude_seen": False}` sets the default of
-            `recommend`.
-
-        Examples
-        --------
-        >>> model = EASE().fit([[1, 1], [1, 0]]).annotate(shop="Lisbon")
-        >>> model.metadata_["shop"]
-        'Lisbon'
-        """
-        entries = _metadata.checked(entries)
-        return self._swap(lambda state: replace(state, metadata=state.metadata | entries))
-
-    def _refit(self, edit: Callable[[State, Settings], tuple[Dataset, Weights]]) -> Self:
-        def refitted(state: State) -> State:
-            parameters = self._parameters()
-            data, weights = edit(state, Settings.checked(parameters))
-            new = State.of(data, parameters, weights, _metadata.updated(state.metadata))
-            return replace(new, origin=state.origin)
-
-        return self._swap(refitted)
-
-    def _swap(self, change: Callable[[State], State]) -> Self:
-        """If another thread's change ends first, this one starts again from there."""
-        while True:
-            new = change(state := self._state())
-            if self._fitted is state:
-                self._fitted = new
-                return self
-
-    def recommend(
-        self,
-        users: Any = None,
-        *,
-        histories: Any = None,
-        k: int = 10,
-        exclude_seen: bool | None = None,
-        allow: Any = None,
-        deny: Any = None,
-        candidates: Any = None,
-        exclude: Any = None,
-        boost: Any = None,
-        unknown_users: Literal["raise", "popular"] = "raise",
-    ) -> Recommendations:
-        """The k best items for every training user, for some of them, or for any histories.
-
-        Filters and boosts combine, and apply before the cut at k. Equal scores go to the more
-        popular item, then to the earlier one. Unknown items in a history or filter are skipped.
-
-        Parameters
-        ----------
-        users : list of ids, optional
-            Training users.
-        histories : lists, matrix or table, optional
-            Per user, a list of item ids or a dict of their values; or a matrix with its columns
-            in the order of `items_`; or a table like the one given to `fit`, whose users come
-            back sorted.
-        k : int
-            Items per user.
-        exclude_seen : bool, optional
-            Leave out each history's own items. It is true by default, unless the model was tuned
-            with `exclude_seen=False`.
-        allow, deny : list of ids, optional
-            The only items that anyone may get, and items that nobody may get.
-        candidates, exclude : lists, matrix or table, optional
-            The same for each user, in the forms of `histories`. A table is matched by user id.
-        boost : dict, pandas Series or array, optional
-            A factor for each item: by id, or one per item in the order of `items_`. Above 1 it
-            promotes the item, below 1 it demotes it, and 0 puts it last.
-        unknown_users : {"raise", "popular"}
-            With "popular", an unknown user has an empty history and gets the most popular items.
-
-        Examples
-        --------
-        >>> model = EASE(regularization=1).fit([[1, 1, 0], [1, 0, 1], [1, 1, 1], [1, 0, 0]])
-        >>> model.recommend(users=[0, 3], k=2, deny=[1]).items.tolist()
-        [[2, -1], [2, -1]]
-        """
-        state, k = self._state(), positive_int("k", k)
-        if exclude_seen is None:
-            exclude_seen = state.excludes_seen
-        rows, ids = _request.histories(state, users, histories, unknown_users)
-        if candidates is not None:
-            candidates = _request.per_user_filter(state, candidates, "candidates", ids, rows.n_rows)
-        if exclude is not None:
-            exclude = _request.per_user_filter(state, exclude, "exclude", ids, rows.n_rows)
-        positions, scores = _rank.rank(
-            state.weights,
-            rows,
-            k,
-            _request.tie_order(state, allow, deny),
-            _threads.resolve(self.n_threads),
-            exclude_seen,
-            candidates,
-            exclude,
-            None if boost is None else _request.multipliers(state, boost),
-        )
-        return Recommendations(ids, positions, scores, state.items.ids)
-
-    def predict(self, histories: Any, out: Array | None = None) -> Array:
-        """Every item's score for each history, seen items included, in the order of `items_`.
-
-        Parameters
-        ----------
-        histories : lists, matrix or table
-            As for `recommend`.
-        out : float array of shape (n_histories, n_items), optional
-            Filled and returned. In C order and of type `dtype_`, it is written with no copy.
-        """
-        state = self._state()
-        rows, _ = _request.given(state, histories, "histories")
-        return _rank.predict(state.weights, rows, out, _threads.resolve(self.n_threads))
-
-    def similar_items(
-        self,
-        items: Any = None,
-        k: int = 10,
-        *,
-        allow: Any = None,
-        deny: Any = None,
-        boost: Any = None,
-    ) -> Recommendations:
-        """For each of `items` (by default, all), the k others to which it gives the most weight.
-
-        The result's tables have the columns item, similar_item, rank and score. `allow`, `deny`
-        and `boost` are as for `recommend`.
-        """
-        state, k = self._state(), positive_int("k", k)
-        if items is None:
-            asked = np.arange(len(state.items), dtype=np.int32)
-        else:
-            asked = state.items.require(as_list(items, "items"), "items")
-        ranked = _rank.rank(
-            state.weights,
-            Rows.units(asked, len(state.items)),
-            k,
-            _request.tie_order(state, allow, deny),
-            _threads.resolve(self.n_threads),
-            boost=None if boost is None else _request.multipliers(state, boost),
-        )
-        ids = state.items.ids
-        return Recommendations(ids[asked], *ranked, ids, ("item", "similar_item"))
-
-    def explain(self, history: Any, item: Id) -> dict[Id, float]:
-        """Each history item's share of the score of `item`, largest first. They sum to the score.
-
-        Parameters
-        ----------
-        history : list of ids, dict of their values, or a matrix or table of one user
-        item : id
-
-        Examples
-        --------
-        >>> model = EASE(regularization=1).fit([[1, 1, 0], [1, 0, 1], [1, 1, 1], [1, 0, 0]])
-        >>> {item: round(share, 3) for item, share in model.explain([0, 1], 2).items()}
-        {0: 0.364, 1: 0.091}
-        """
-        state = self._state()
-        target = state.items.require([item], "item")[0]
-        row = state.weights.inputs(_request.one_history(state, history))
-        shares = state.weights.shares(row, target, _threads.resolve(self.n_threads))
-        order = np.argsort(-shares, kind="stable")
-        ids = state.items.ids[row.indices[order]]
-        return dict(zip(ids.tolist(), shares[order].tolist(), strict=True))
-
-    def history(self, user: Id) -> dict[Id, float]:
-        """A training user's items and their values, in a form that `explain` takes."""
-        state = self._state()
-        row, _ = _request.histories(state, [user], None, "raise")
-        return dict(zip(state.items.ids[row.indices].tolist(), row.numbers().tolist(), strict=True))
-
-    def weights(self, *, sparse: bool = False) -> Any:
-        """B as a new array, in the order of `items_`. Row i is what item i says of the others.
-
-        With `sparse`, it is a SciPy CSR array, which suits a pruned model.
-        """
-        weights, n_threads = self._state().weights, _threads.resolve(self.n_threads)
-        return _pruned.to_sparse(weights, n_threads) if sparse else weights.to_array(n_threads)
-
-    def prune(self, keep: int = 200) -> Self:
-        """A new model with only the `keep` largest weights in each item's row, by magnitude.
-
-        It is small and serves fast, and is no longer exact.
-
-        Examples
-        --------
-        >>> model = EASE(regularization=1).fit([[1, 1, 0], [1, 0, 1], [1, 1, 1], [1, 0, 0]])
-        >>> model.prune(keep=1).weights(sparse=True).nnz
-        3
-        """
-        state, keep = self._state(), positive_int("keep", keep)
-        return self._with(
-            state, _pruned.prune(state.weights, keep, _threads.resolve(self.n_threads))
-        )
-
-    def densify(self) -> Self:
-        """A new model with the same weights in the dense form, for the lowest latency."""
-        state = self._state()
-        return self._with(state, state.weights.densify(_threads.resolve(self.n_threads)))
-
-    def _with(self, state: State, weights: Weights) -> Self:
-        model = copy.copy(self)
-        model._fitted = replace(state, weights=weights)
-        return model
-
-    @property
-    def metadata_(self) -> Metadata:
-        """When and how the model was made, as a new dict. `annotate` adds to it.
-
-        "created" and "updated" are times in UTC, and "version" is that of ease-native. `tune` adds
-        "serving" and "validation", and the command adds "reading" and "files". A model that
-        version 0.1 saved has no entries.
-        """
-        return copy.deepcopy(self._state().metadata)
-
-    @property
-    def form_(self) -> str:
-        """How the weights are held: "dense", "factored" or "pruned"."""
-        return self._state().weights.form
-
-    @property
-    def items_(self) -> Array:
-        """The item ids: a matrix's column numbers, or a table's ids, sorted."""
-        return self._state().items.ids
-
-    @property
-    def users_(self) -> Array | None:
-        """The user ids, as for `items_`; None if the model has no users."""
-        users = self._state().users
-        return None if users is None else users.ids
-
-    @property
-    def columns_(self) -> dict[str, Any]:
-        """The names that a table of histories needs: of its user, item, value and time columns."""
-        return self._state().columns._asdict()
-
-    @property
-    def popularity_(self) -> Array:
-        """The number of training users of each of `items_`; after `fit_gram`, G's diagonal."""
-        return np.array(self._state().popularity, np.float64)
-
-    @property
-    def precision_diagonal_(self) -> Array:
-        """diag(P). 1 / P_jj is the variance of item j given all the others."""
-        return np.array(self._state().weights.diagonal)
-
-    @property
-    def dtype_(self) -> np.dtype[Any]:
-        """The type of the weights and scores: float32, unless accuracy needed float64."""
-        return self._state().weights.dtype
-
-    def save(self, path: str | os.PathLike[str], *, include_users: bool = True) -> None:
-        """Write the model to one .npz file, which is replaced whole or not at all.
-
-        The file holds every training user's id and history, unless `include_users` is false.
-        Factored weights are made of the histories, so they are then saved in the dense form.
-        """
-        state = self._state()
-        # Other parameters that were set since the fit say nothing about these weights.
-        state = replace(state, parameters={**state.parameters, "n_threads": self.n_threads})
-        if not include_users:
-            state = state.without_users(_threads.resolve(self.n_threads))
-        _archive.write(path, state.to_arrays(), state.origin)
-
-    @classmethod
-    def load(cls, path: str | os.PathLike[str], *, mmap: bool = False, verify: bool = True) -> Self:
-        """Open a saved model, running no code from the file.
-
-        With `mmap`, the weights are served from the file and shared between processes. They are
-        read once for their checksum, unless `verify` is false.
-        """
-        origin = Origin(path)
-        try:
-            state = State.from_arrays(
-                _archive.read(path, _format.MAPPED_ARRAYS if mmap else (), verify)
-            )
-            model = cls.__new__(cls)  # a subclass's constructor may take other arguments
-            EASE.__init__(model, **state.parameters)
-            model._settings()
-        except (
-            ArithmeticError,
-            AttributeError,
-            LookupError,
-            RuntimeError,
-            TypeError,
-            ValueError,
-        ) as error:
-            raise ValueError(f"{path} is not an intact ease-native model: {error}") from error
-        model._fitted = replace(state, origin=origin)
-        return model
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return self._fitted is not None
-
-    def _parameters(self) -> dict[str, Any]:
-        """Those of `EASE` itself, where `get_params` has those of a subclass's constructor."""
-        return {name: getattr(self, name) for name in declarations()}
+    def _learn(self, data: Dataset, parameters: dict[str, Any]) -> tuple[Dataset, Weights]:
+        settings = Settings.checked(parameters)
+        data = data.decayed(settings.half_life)
+        return data, _solver.fit(Problem.of_data(data, settings))
 
     def _settings(self) -> Settings:
         return Settings.checked(self._parameters())
-
-    def _state(self) -> State:
-        state = self._fitted
-        if state is None:
-            raise NotFittedError("this model is not fitted yet; call fit, fit_gram or EASE.load")
-        return state
 
 
 EASE.__doc__ = inspect.cleandoc(EASE.__doc__ or "").format(parameters=_numpydoc())
@@ -534,4 +187,6 @@ EASE.__doc__ = inspect.cleandoc(EASE.__doc__ or "").format(parameters=_numpydoc(
 
 def _refuse_target(y: None) -> None:
     if y is not None:
-        raise TypeError("fit takes no y; name a table's columns with user=, item= and value=")
+        raise TypeError(
+            Message("fit takes no y; name a table's columns with {user=}, {item=} and {value=}")
+        )

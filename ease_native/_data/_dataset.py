@@ -11,6 +11,7 @@ from ease_native._data._events import Events, Recency
 from ease_native._data._ids import Labels
 from ease_native._data._tables import Columns
 from ease_native._data._tie_order import TieOrder
+from ease_native._errors import Message
 from ease_native._runtime._lazy import lazy
 from ease_native.typing import Array
 
@@ -42,7 +43,9 @@ class Dataset:
             return self
         events, rows = self.events, self.histories
         if events is None or events.times is None or rows is None:
-            raise ValueError("half_life needs the interactions' times; pass time= to fit")
+            raise ValueError(
+                Message("half_life needs the interactions' times; pass {time=} to fit")
+            )
         if not len(events.times):
             return self
         recency = Recency(

@@ -11,14 +11,18 @@ from ease_native._data._dataset import Dataset
 from ease_native._data._events import Events
 from ease_native._data._ids import Labels, as_list
 from ease_native._data._tables import Columns
+from ease_native._errors import Argument, Message
 from ease_native.typing import Array
 
 
 def _undecayed(data: Dataset, action: str) -> tuple[Dataset, Rows, Labels]:
     if data.users is None or data.histories is None:
         raise ValueError(
-            f"{action} needs the training users, and this model has none: it came from a Gram "
-            "matrix or was saved with include_users=False"
+            Message(
+                "{action} needs the training users, and this model has none: it came from a Gram "
+                "matrix or was saved with {include_users=False}",
+                action=action,
+            )
         )
     rows = (
         data.histories
@@ -40,7 +44,13 @@ def _read_batch(data: Dataset, X: Any, given: Columns) -> Dataset:
     for role, has in (("value", given.value is not None), ("time", given.time is not None)):
         if has != had[role]:
             how = "with" if had[role] else "without"
-            raise ValueError(f"the model was fitted {how} {role}=, and so must its updates be")
+            raise ValueError(
+                Message(
+                    "the model was fitted {how} {role}, and so must its updates be",
+                    how=how,
+                    role=Argument(role),
+                )
+            )
     batch = _dataset.read(X, given)
     if data.events and batch.events:
         batch.events.require_like(data.events.dated, "X")
@@ -113,7 +123,7 @@ def _sum(a: Rows, b: Rows, has_values: bool) -> Rows:
 def remove(data: Dataset, users: Any, items: Any, before: Any, missing_ok: bool) -> Dataset:
     """A table's ids go with their last interaction. A matrix keeps its shape."""
     if users is None and items is None and before is None:
-        raise TypeError("forget needs users=, items= or before=")
+        raise TypeError(Message("forget needs {users=}, {items=} or {before=}"))
     data, rows, all_users = _undecayed(data, "forget")
     gone_users = _mask(all_users, users, "users", missing_ok)
     gone_items = _mask(data.items, items, "items", missing_ok)
@@ -121,7 +131,9 @@ def remove(data: Dataset, users: Any, items: Any, before: Any, missing_ok: bool)
     kept = ~gone_users[events.users] & ~gone_items[events.items]
     if before is not None:
         if events.times is None:
-            raise ValueError("before= needs the interactions' times, but the fit had no time=")
+            raise ValueError(
+                Message("{before=} needs the interactions' times, but the fit had no {time=}")
+            )
         kept &= events.times >= _times.moment(before, events.dated, "before")
     events, tags, retired = events.where(kept), data.tags, None
     if tags is not None:
@@ -155,6 +167,6 @@ def _mask(labels: Labels, ids: Any, name: str, missing_ok: bool) -> Array:
     mask = np.zeros(len(labels) + 1, bool)
     if ids is not None:
         ids = as_list(ids, name)
-        remedy = "; to skip them, pass missing_ok=True"
+        remedy = Message("; to skip them, pass {missing_ok=True}")
         mask[labels.find(ids, name) if missing_ok else labels.require(ids, name, remedy)] = True
     return mask[:-1]

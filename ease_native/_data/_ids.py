@@ -13,7 +13,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ease_native import _native
-from ease_native._errors import UnknownIdError
+from ease_native._errors import Message, UnknownIdError
 from ease_native._runtime._lazy import lazy
 from ease_native.typing import Array
 
@@ -280,5 +280,8 @@ class Labels:
             unknown = [_plain(ids[i], name) for i in np.flatnonzero(positions < 0)]
             shown = ", ".join(map(repr, unknown[:5]))
             more = f" and {len(unknown) - 5:,} more" if len(unknown) > 5 else ""
-            raise UnknownIdError(f"{name}: the model does not know {shown}{more}{remedy}")
+            text = f"{name}: the model does not know {shown}{more}"
+            raise UnknownIdError(
+                Message("{text}{remedy}", text=text, remedy=remedy), ids=unknown, argument=name
+            )
         return positions

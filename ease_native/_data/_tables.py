@@ -9,6 +9,7 @@ from uuid import UUID
 import numpy as np
 
 from ease_native import _native
+from ease_native._errors import Message, MissingColumnError
 from ease_native.typing import Array
 
 
@@ -36,17 +37,25 @@ def select(table: Any, columns: Columns, name: str) -> dict[str, Any]:
     shown = f"{names[:20]}{' and more' * (len(names) > 20)}"
     if columns.user is None or columns.item is None:
         raise ValueError(
-            f"user= and item= must name columns of the table, which has {shown}. "
-            "If it is users x items, pass its to_numpy()."
+            Message(
+                "{user=} and {item=} must name columns of the table, which has {shown}. "
+                "If it is users x items, pass its to_numpy().",
+                shown=shown,
+            )
         )
     wanted = {role: column for role, column in columns._asdict().items() if column is not None}
     for role, column in wanted.items():
         if names.count(column) != 1:
-            raise ValueError(
-                f"{name} needs one column named {column!r}, for the {role}s, but has {shown}"
+            raise MissingColumnError(
+                f"{name} needs one column named {column!r}, for the {role}s, but has {shown}",
+                column=column,
+                role=role,
+                columns=names,
             )
     if columns.user == columns.item:
-        raise ValueError(f"user= and item= both name the column {columns.user!r}")
+        raise ValueError(
+            Message("{user=} and {item=} both name the column {name!r}", name=columns.user)
+        )
     return dict(zip(wanted, columns_of(table, list(wanted.values())), strict=True))
 
 

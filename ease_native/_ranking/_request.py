@@ -10,7 +10,10 @@ from ease_native._data._csr import Rows
 from ease_native._data._dataset import Dataset
 from ease_native._data._ids import Labels, as_ids, has_row_numbers
 from ease_native._data._tie_order import TieOrder
+from ease_native._errors import Message
 from ease_native.typing import Array
+
+FOR_NEW_USERS = Message("; pass {histories=} for new users, or {unknown_users='popular'}")
 
 
 def given(state: Dataset, data: Any, name: str) -> tuple[Rows, Labels | None]:
@@ -26,21 +29,22 @@ def histories(
         raise ValueError(f"unknown_users must be 'raise' or 'popular', not {unknown_users!r}")
     if data is not None:
         if users is not None:
-            raise ValueError("pass users= or histories=, not both")
+            raise ValueError(Message("pass {users=} or {histories=}, not both"))
         rows, named = given(state, data, "histories")
         return rows, None if named is None else named.ids
     if state.users is None or state.histories is None:
         raise ValueError(
-            "this model has no users, as it came from fit_gram or was saved with "
-            "include_users=False; pass histories="
+            Message(
+                "this model has no users, as it came from fit_gram or was saved with "
+                "{include_users=False}; pass {histories=}"
+            )
         )
     if users is None:
         everyone = np.arange(len(state.users), dtype=np.int32)
         return state.histories._replace(origin=everyone), state.users.ids
     users = as_ids(users, "users")
     if unknown_users == "raise":
-        remedy = "; pass histories= for new users, or unknown_users='popular'"
-        positions = state.users.require(users, "users", remedy)
+        positions = state.users.require(users, "users", FOR_NEW_USERS)
         return state.histories.take(positions, positions), state.users.ids.take(positions)
     positions = state.users.find(users, "users")
     return state.histories.take(positions, positions), state.users.like(users, "users")

@@ -5,6 +5,7 @@ import os
 import sys
 from pathlib import Path
 
+from ease_native._errors import NotEnoughMemoryError
 from ease_native._runtime import _cgroups
 
 # Asking the system costs more than a small request does.
@@ -25,9 +26,11 @@ def available() -> float:
 
 def require(n_bytes: float, task: str, remedy: str) -> None:
     if n_bytes > UNCHECKED_BYTES and n_bytes > (free := available()):
-        raise MemoryError(
+        raise NotEnoughMemoryError(
             f"{task} needs {_size(n_bytes)}, but only {_size(free)} are available. "
-            f"{remedy}, or use a machine or container with more memory."
+            f"{remedy}, or use a machine or container with more memory.",
+            needed_bytes=int(n_bytes),
+            available_bytes=int(free),
         )
 
 
