@@ -1,5 +1,6 @@
-"""Stand-ins for other frameworks' models, and Dask. Each module imports only its own framework.
+"""Models that replace those of other frameworks, and functions that run on Dask.
 
-A stand-in keeps the fitted `ease_native.EASE` as `native`, whose ids are the framework's own
+Each module imports only its own framework, which you install yourself. A replacement keeps the
+fitted `ease_native.EASE` in its attribute `native`. The ids of that model are the framework's own
 user and item numbers.
 """

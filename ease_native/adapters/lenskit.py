@@ -1,4 +1,4 @@
-"""A stand-in for `lenskit.knn.ease.EASEScorer` of LensKit 2026.4."""
+"""A replacement for `lenskit.knn.ease.EASEScorer` of LensKit 2026.4."""
 
 import numpy as np
 from lenskit.data import Dataset, ItemList, RecQuery
@@ -8,13 +8,16 @@ from lenskit.parallel import ensure_parallel_init
 from lenskit.training import TrainingOptions
 
 from ease_native import EASE
-from ease_native.adapters._shared import Array, dense_weights
+from ease_native.adapters._shared import dense_weights
+from ease_native.typing import Array
 
 __all__ = ["EASEConfig", "EASEScorer"]
 
 
 class EASEScorer(ease.EASEScorer):
-    """LensKit's EASE scorer, with its configuration. Every user and item pair counts as 1.
+    """A faster EASE scorer for LensKit, which takes the same configuration as the original.
+
+    Ratings are ignored, and each pair of a user and an item counts as 1.
 
     Examples
     --------
@@ -26,13 +29,32 @@ class EASEScorer(ease.EASEScorer):
 
     @property
     def weights(self) -> Array:
-        """B, as a read-only copy that is built on first use."""
+        """The weights B, as a read-only copy that is built on first use."""
         return dense_weights(self.native)
 
     def is_trained(self) -> bool:
+        """Return whether the scorer has been trained."""
         return self.native is not None
 
     def train(self, data: Dataset, options: TrainingOptions | None = None) -> None:
+        """Fit the model.
+
+        Parameters
+        ----------
+        data : lenskit.data.Dataset
+            The data set whose default interactions are learned.
+        options : lenskit.training.TrainingOptions, optional
+            Accepted for compatibility, and not used.
+
+        Raises
+        ------
+        NotImplementedError
+            If the interactions do not link items with exactly one other kind of entity.
+        ValueError
+            If the regularization is not above 0.
+        MemoryError
+            If the fit would need more memory than there is.
+        """
         ensure_parallel_init()  # applies LensKit's limits on threads
         interactions = data.interactions()
         groups = [entity for entity in interactions.entities if entity != "item"]
@@ -43,7 +65,21 @@ class EASEScorer(ease.EASEScorer):
         self.items = data.items
 
     def __call__(self, query: RecQuery, items: ItemList) -> ItemList:
-        """Score `items`. Without a known item in the query, all get NaN, for a fallback to fill."""
+        """Score items for one query.
+
+        Parameters
+        ----------
+        query : lenskit.data.RecQuery
+            The query, whose items are the history.
+        items : lenskit.data.ItemList
+            The items to score.
+
+        Returns
+        -------
+        lenskit.data.ItemList
+            The same items with their scores. An unknown item keeps the score that it came with, or
+            gets NaN. If the query has no known item, all get NaN, for a fallback scorer to fill.
+        """
         asked = ItemList() if query.query_items is None else query.query_items
         history = self._numbers(asked)
         if self.native is None or not (history >= 0).any():

@@ -1,15 +1,19 @@
-"""A stand-in for `EASE` of RecBole 1.2."""
+"""A replacement for `EASE` of RecBole 1.2."""
 
 import sys
 from typing import Any
 
 import numpy as np
 import torch
+from recbole.config import Config
+from recbole.data.dataset import Dataset
+from recbole.data.interaction import Interaction
 from recbole.model.abstract_recommender import GeneralRecommender
 from recbole.model.general_recommender import ease
 
 from ease_native import EASE
-from ease_native.adapters._shared import Array, dense_weights, one_per_row, scores_of
+from ease_native.adapters._shared import dense_weights, one_per_row, scores_of
+from ease_native.typing import Array
 
 # RecBole finds a model's defaults by its name, so it has none for this one.
 DEFAULT_REG_WEIGHT = 250.0
@@ -19,9 +23,23 @@ sys.modules["recbole.model.general_recommender.nativeease"] = sys.modules[__name
 
 
 class NativeEASE(ease.EASE):
-    """RecBole's EASE model, with its parameter `reg_weight`. It is fitted on construction.
+    """A faster EASE model for RecBole. Like the original, it is fitted when it is constructed.
 
-    The name differs, since RecBole would run its own model for any class called EASE.
+    It has a different name because RecBole would run its own model for any class called EASE.
+
+    Parameters
+    ----------
+    config : recbole.config.Config
+        The configuration. Its `reg_weight` is the regularization, which is 250 by default.
+    dataset : recbole.data.dataset.Dataset
+        The training data.
+
+    Raises
+    ------
+    ValueError
+        If `reg_weight` is not above 0, or a value in the data is not finite.
+    MemoryError
+        If the fit would need more memory than there is.
 
     Examples
     --------
@@ -30,7 +48,7 @@ class NativeEASE(ease.EASE):
     True
     """
 
-    def __init__(self, config: Any, dataset: Any) -> None:
+    def __init__(self, config: Config, dataset: Dataset) -> None:
         GeneralRecommender.__init__(self, config, dataset)
         self.dummy_param = torch.nn.Parameter(torch.zeros(1))  # the trainer builds an optimizer
         # RecBole builds, and so fits, a model before it loads a checkpoint. Storing the input
@@ -49,11 +67,22 @@ class NativeEASE(ease.EASE):
 
     @property
     def item_similarity(self) -> Array:
-        """B, as a read-only copy that is built on first use."""
+        """The weights B, as a read-only copy that is built on first use."""
         return dense_weights(self.native)
 
     def load_other_parameter(self, para: dict[str, Any] | None) -> None:
-        """Take over a checkpoint, which means a new fit if its data or `reg_weight` differ."""
+        """Restore a checkpoint. The model is fitted again if the data or `reg_weight` differ.
+
+        Parameters
+        ----------
+        para : dict or None
+            The checkpoint's entry "other_parameter". None changes nothing.
+
+        Raises
+        ------
+        ValueError
+            If the checkpoint was saved by another kind of model.
+        """
         if para is None:
             return
         if "reg_weight" not in para:
@@ -62,17 +91,41 @@ class NativeEASE(ease.EASE):
         if para["reg_weight"] != self.reg_weight or saved.shape != own.shape or (saved != own).nnz:
             self._fit(saved, para["reg_weight"])
 
-    def predict(self, interaction: Any) -> Any:
+    def predict(self, interaction: Interaction) -> torch.Tensor:
+        """Score pairs of a user and an item.
+
+        Parameters
+        ----------
+        interaction : recbole.data.interaction.Interaction
+            A batch with the fields of the user and the item.
+
+        Returns
+        -------
+        torch.Tensor
+            One score for each pair.
+        """
         users, items = (interaction[field].cpu().numpy() for field in (self.USER_ID, self.ITEM_ID))
         wanted = one_per_row(items, len(self.native.items_))
         top = self.native.recommend(users, k=1, candidates=wanted, exclude_seen=False)
         return self._tensor(top.scores[:, 0])
 
-    def full_sort_predict(self, interaction: Any) -> Any:
+    def full_sort_predict(self, interaction: Interaction) -> torch.Tensor:
+        """Score every item for some users.
+
+        Parameters
+        ----------
+        interaction : recbole.data.interaction.Interaction
+            A batch with the field of the user.
+
+        Returns
+        -------
+        torch.Tensor
+            The scores in one row, with all the items of one user after those of another.
+        """
         users, matrix = interaction[self.USER_ID].cpu().numpy(), self.interaction_matrix
-        if len(users) == 1:  # as by default, from 2,048 items on
+        if len(users) == 1:  # RecBole's default batches are this small from 2,048 items on.
             return self._tensor(scores_of(self.native, matrix, users[0]))
         return self._tensor(self.native.predict(matrix[users]).reshape(1, -1))
 
-    def _tensor(self, scores: Array) -> Any:
+    def _tensor(self, scores: Array) -> torch.Tensor:
         return torch.from_numpy(scores).to(self.device, torch.float32)

@@ -1,6 +1,4 @@
-"""A stand-in for `rectools.models.EASEModel` of RecTools 0.19."""
-
-from typing import Any
+"""A replacement for `rectools.models.EASEModel` of RecTools 0.19."""
 
 import numpy as np
 from rectools import models
@@ -8,17 +6,20 @@ from rectools.dataset import Dataset
 from rectools.models.ease import EASEModelConfig
 
 from ease_native import EASE
-from ease_native.adapters._shared import Array, dense_weights, one_per_row, with_threads
+from ease_native.adapters._shared import dense_weights, one_per_row, with_threads
+from ease_native.typing import Array, SparseMatrix
 
 __all__ = ["EASEModel", "EASEModelConfig"]
 
+# The targets, their recommended items and the scores, with one entry for each recommendation.
 Triplet = tuple[Array, Array, Array]
 
 
 class EASEModel(models.EASEModel):
-    """RecTools' EASE model, with its parameters. It always ranks on the CPU.
+    """A faster EASE model for RecTools, with the same parameters and methods as the original.
 
-    Users get the paper's scores x B. RecTools 0.19 gives them x B', so their results differ.
+    A history x gets the paper's scores, x B. RecTools 0.19 uses the transpose of B, so users get
+    different recommendations from this model than from the original. It always ranks on the CPU.
 
     Examples
     --------
@@ -30,7 +31,7 @@ class EASEModel(models.EASEModel):
 
     @property
     def weight(self) -> Array:
-        """B, as a read-only copy that is built on first use."""
+        """The weights B, as a read-only copy that is built on first use."""
         return dense_weights(getattr(self, "native", None))
 
     def _fit(self, dataset: Dataset) -> None:
@@ -59,7 +60,7 @@ class EASEModel(models.EASEModel):
         k: int,
         sorted_item_ids_to_recommend: Array | None,
     ) -> Triplet:
-        # Not `similar_items`: the item itself stays in, and RecTools applies `filter_itself`.
+        # `similar_items` would drop the item itself, which RecTools decides by `filter_itself`.
         if (unknown := target_ids[target_ids >= len(self.native.items_)]).size:
             item = dataset.item_id_map.convert_to_external(unknown)[0]
             raise IndexError(f"the item {item} was not in the dataset given to fit; fit again")
@@ -69,11 +70,11 @@ class EASEModel(models.EASEModel):
     def _rank(
         self,
         targets: Array,
-        histories: Any,
+        histories: SparseMatrix,
         k: int,
         allow: Array | None,
         exclude_seen: bool,
-        exclude: Any = None,
+        exclude: SparseMatrix | None = None,
     ) -> Triplet:
         top = with_threads(self.native, self.recommend_n_threads).recommend(
             histories=histories,
@@ -82,5 +83,4 @@ class EASEModel(models.EASEModel):
             allow=allow,
             exclude=exclude,
         )
-        valid = top.valid
-        return np.repeat(targets, valid.sum(axis=1)), top.items[valid], top.scores[valid]
+        return np.repeat(targets, top.valid.sum(1)), top.items[top.valid], top.scores[top.valid]
