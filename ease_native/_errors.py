@@ -82,6 +82,7 @@ class Message(str):
         Returns
         -------
         str
+            The whole text.
 
         Examples
         --------

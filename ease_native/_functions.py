@@ -1,6 +1,6 @@
-"""The three steps of EASE alone, on plain arrays, and the plan of a fit."""
+"""The three steps of EASE as functions on plain arrays, and the estimate of a fit's cost."""
 
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
@@ -18,18 +18,31 @@ from ease_native._solvers import _calibration, _planner, _solver
 from ease_native._solvers._plan import Plan
 from ease_native._solvers._problem import Problem
 from ease_native._weights._dense import DenseWeights
-from ease_native.typing import Array
+from ease_native.parameters import ParameterKeywords
+from ease_native.typing import Array, ColumnName, Interactions, ItemFeatures, Matrix
 
 
-def gram(X: Any, *, n_threads: int | None = None) -> Array:
-    """G = X'X as a dense float64 array, in which counts are exact.
+def gram(X: Matrix, *, n_threads: int | None = None) -> Array:
+    """Compute the Gram matrix G = X'X, which counts how often two items occur together.
 
     Parameters
     ----------
     X : matrix of shape (n_users, n_items)
-        SciPy sparse or NumPy. It is not changed.
+        A SciPy sparse matrix or a NumPy array. It is not changed.
     n_threads : int, optional
-        As for `EASE`.
+        The most threads to use. By default, all the cores that this process may use.
+
+    Returns
+    -------
+    ndarray of shape (n_items, n_items)
+        G in float64, in which counts are exact.
+
+    Raises
+    ------
+    NotEnoughMemoryError
+        If G would not fit in memory.
+    TypeError or ValueError
+        If X is not a matrix of finite numbers.
 
     Examples
     --------
@@ -50,10 +63,33 @@ def gram(X: Any, *, n_threads: int | None = None) -> Array:
     return out
 
 
-def solve(X: Any, regularization: float = 500.0, **parameters: Any) -> Array:
-    """The weights B, as a dense array.
+def solve(
+    X: Matrix, regularization: float = 500.0, **parameters: Unpack[ParameterKeywords]
+) -> Array:
+    """Compute the weights B as a plain array, without making a model.
 
-    It is float32, unless accuracy needed float64. The arguments are as for `gram` and `EASE`.
+    Parameters
+    ----------
+    X : matrix of shape (n_users, n_items)
+        A SciPy sparse matrix or a NumPy array. It is not changed.
+    regularization : float
+        The ridge penalty, as for `EASE`.
+    **parameters
+        Any other parameters of `EASE`.
+
+    Returns
+    -------
+    ndarray of shape (n_items, n_items)
+        B in float32, unless accuracy needed float64.
+
+    Raises
+    ------
+    NotEnoughMemoryError
+        If B would not fit in memory.
+    PrecisionError
+        If the weights cannot be computed accurately enough. More regularization helps.
+    TypeError or ValueError
+        If a parameter is unknown or out of its range, or X is not a matrix of finite numbers.
 
     Examples
     --------
@@ -70,19 +106,39 @@ def solve(X: Any, regularization: float = 500.0, **parameters: Any) -> Array:
 
 
 def plan(
-    X: Any,
+    X: Interactions,
     regularization: float = 500.0,
     *,
-    user: Any = None,
-    item: Any = None,
-    value: Any = None,
-    time: Any = None,
-    item_features: Any = None,
-    **parameters: Any,
+    user: ColumnName | None = None,
+    item: ColumnName | None = None,
+    value: ColumnName | None = None,
+    time: ColumnName | Matrix | None = None,
+    item_features: ItemFeatures | None = None,
+    **parameters: Unpack[ParameterKeywords],
 ) -> Plan:
-    """The route, seconds and peak bytes that `EASE.fit` would take here and now, without fitting.
+    """Estimate what `EASE.fit` would take on this machine now, without fitting.
 
-    The arguments are as for `EASE` and its `fit`. If no route fits in memory, this is the smallest.
+    Parameters
+    ----------
+    X : matrix or table
+        The interactions, as for `EASE.fit`.
+    regularization : float
+        The ridge penalty, as for `EASE`.
+    user, item, value, time, item_features : optional
+        As for `EASE.fit`.
+    **parameters
+        Any other parameters of `EASE`.
+
+    Returns
+    -------
+    Plan
+        The route that the fit would choose, with its seconds and its peak bytes. If no route fits
+        in memory, it is the one that needs the least.
+
+    Raises
+    ------
+    TypeError or ValueError
+        If a parameter is unknown or out of its range, or the data is empty or has the wrong form.
 
     Examples
     --------
@@ -98,20 +154,34 @@ def plan(
 
 
 def top_k(
-    X: Any, B: Any, k: int = 10, *, exclude_seen: bool = True, n_threads: int | None = None
+    X: Matrix, B: Matrix, k: int = 10, *, exclude_seen: bool = True, n_threads: int | None = None
 ) -> Recommendations:
-    """The k best columns in each row of X @ B, which is never built.
+    """Find the k best columns in each row of X @ B, without building that product.
 
-    B says nothing of popularity, so equal scores go to the earlier item.
+    B says nothing about popularity, so of two items with equal scores the earlier comes first.
 
     Parameters
     ----------
     X : matrix of shape (n_users, n_items)
-        The histories, SciPy sparse or NumPy.
+        The histories, as a SciPy sparse matrix or a NumPy array.
     B : array of shape (n_items, n_items)
         Any dense weights. They are copied unless they are float32 or float64 in C order.
-    k, exclude_seen, n_threads
-        As for `EASE.recommend` and `EASE`.
+    k : int
+        The number of items for each user.
+    exclude_seen : bool
+        Leave out each history's own items.
+    n_threads : int, optional
+        The most threads to use. By default, all the cores that this process may use.
+
+    Returns
+    -------
+    Recommendations
+        One row of k column numbers and their scores for each row of X, best first.
+
+    Raises
+    ------
+    TypeError or ValueError
+        If B is sparse, or the shapes of X and B do not match.
 
     Examples
     --------

@@ -30,8 +30,11 @@ from ease_native.typing import (
 class EASE(Parameters, Recommender):
     """The EASE recommender: Steck, "Embarrassingly Shallow Autoencoders for Sparse Data", 2019.
 
-    With X users x items and P the inverse of X'X + λI, item i gives item j the weight
-    B_ij = -P_ij / P_jj, and B_jj = 0. A history x gets the scores x B.
+    Let X be the matrix of users x items, and P the inverse of X'X + λI. Then item i gives item j
+    the weight B_ij = -P_ij / P_jj, and gives itself none. A history x gets the scores x B.
+
+    The parameters are checked at each fit, or by `check_parameters`. What a fitted model can do is
+    described under `Recommender`.
 
     Parameters
     ----------
@@ -57,25 +60,51 @@ class EASE(Parameters, Recommender):
         time: ColumnName | Matrix | None = None,
         item_features: ItemFeatures | None = None,
     ) -> Self:
-        """Learn the weights. The interactions are copied and kept as the users' histories.
+        """Learn the weights from interactions, which are copied and kept as the users' histories.
 
         Parameters
         ----------
         X : matrix or table
-            A SciPy or NumPy matrix, users x items, whose ids are its row and column numbers;
-            or a pandas, Polars or Arrow table with a row per interaction.
+            A SciPy or NumPy matrix of users x items, whose ids are its row and column numbers; or a
+            pandas, Polars or Arrow table with a row for each interaction.
         y : None
-            Unused; scikit-learn passes it.
+            Not used. scikit-learn passes it.
         user, item : str
-            A table's columns of ids: integers or text. Rows that lack one are left out.
+            The table's columns of ids, which are integers, text or UUIDs. Rows that lack an id are
+            left out, with a warning.
         value : str, optional
-            A table's column of values, summed over repeats. Without it, each pair counts as 1.
+            The table's column of values, which are summed where a user has an item more than once.
+            Without it, each pair of a user and an item counts as 1.
         time : str or matrix, optional
-            A table's column of dates or numbers; for a matrix, a matrix of numbers of its shape.
+            The table's column of dates or numbers. If X is a matrix, a matrix of numbers of the
+            same shape.
         item_features : table, dict or matrix, optional
-            A table with the column `item`, in which each value of each other column is a tag; a
-            dict of each item's tags; or, for a matrix, a matrix of items x features. Items that
-            only the features name can be recommended too.
+            The items' tags: a table with the column `item`, in which each value of each other
+            column is a tag, or a dict of each item's tags. If X is a matrix, it may be a matrix of
+            items x features. Items that only the features name can be recommended too.
+
+        Returns
+        -------
+        self
+            The same model, fitted. After an error it is as it was.
+
+        Raises
+        ------
+        MissingColumnError
+            If the table lacks a column that was named.
+        NotEnoughMemoryError
+            If the fit would not fit in memory.
+        PrecisionError
+            If the weights cannot be computed accurately enough. More regularization helps.
+        TypeError or ValueError
+            If a parameter is out of its range, or the data is empty or has the wrong form.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> orders = pd.DataFrame({"who": [1, 1, 2], "what": ["tent", "pegs", "tent"]})
+        >>> EASE().fit(orders, user="who", item="what").recommend([2], k=1).items.tolist()
+        [['pegs']]
         """
         _refuse_target(y)
         self._fitted = self._first_state(X, Columns(user, item, value, time), item_features)
@@ -88,15 +117,36 @@ class EASE(Parameters, Recommender):
         return self._new_state(_dataset.read(X, columns, item_features))
 
     def fit_gram(self, G: Matrix | GramAccumulator, *, items: Ids | None = None) -> Self:
-        """Learn the weights from G = X'X. The model has no users, and G's diagonal is popularity.
+        """Learn the weights from the Gram matrix G = X'X, without the interactions themselves.
+
+        The model then has no users, so it recommends for `histories` only.
 
         Parameters
         ----------
         G : matrix of shape (n_items, n_items), or GramAccumulator
-            Symmetric, dense or sparse. It is not changed. An accumulator brings its own ids and
-            counts of users.
+            A symmetric matrix, dense or sparse, whose diagonal is taken as the items' popularity.
+            An accumulator brings its own ids and counts of users. G is not changed.
         items : list of ids, optional
-            The ids of its rows; by default their numbers.
+            The ids of the matrix's rows. By default they are the row numbers.
+
+        Returns
+        -------
+        self
+            The same model, fitted.
+
+        Raises
+        ------
+        NotEnoughMemoryError
+            If the fit would not fit in memory.
+        TypeError or ValueError
+            If G is not a Gram matrix, if `items` does not match it, or if a parameter needs the
+            users, as `half_life` does.
+
+        Examples
+        --------
+        >>> model = EASE(regularization=1).fit_gram([[2, 1], [1, 1]], items=["tent", "pegs"])
+        >>> model.recommend(histories=[["tent"]], k=1).items.tolist()
+        [['pegs']]
         """
         settings, damping = self._settings(), 0.0
         gram: Gram
@@ -136,9 +186,31 @@ class EASE(Parameters, Recommender):
     ) -> Self:
         """Add interactions, users and items. The result is that of `fit` on all the data so far.
 
-        The arguments are as for `fit`, and a table's columns are by default the same. A matrix is
-        added to the one before, so it has at least that shape. `item_features` replace the former
-        ones. The model serves its old weights until the new ones are ready.
+        The model serves its old weights until the new ones are ready. A model that has not been
+        fitted is fitted on X.
+
+        Parameters
+        ----------
+        X : matrix or table
+            The new interactions, in the same form as the earlier ones. A matrix is added to the one
+            before, so it must have at least that shape.
+        y : None
+            Not used. scikit-learn passes it.
+        user, item, value, time : optional
+            As for `fit`. A table's columns have by default the names that they had before.
+        item_features : table, dict or matrix, optional
+            As for `fit`. They replace all the earlier features.
+
+        Returns
+        -------
+        self
+            The same model, changed. After an error it is as it was.
+
+        Raises
+        ------
+        TypeError or ValueError
+            If X is not like the earlier data, if the model holds no users, or for any reason for
+            which `fit` raises them.
 
         Examples
         --------
@@ -151,21 +223,20 @@ class EASE(Parameters, Recommender):
         columns = Columns(user, item, value, time)
         if self._fitted is None:
             first = self._first_state(X, columns, item_features)
-            if self._fitted is None:  # or else another thread was first, and X is added to its data
+            # If another thread has fitted the model meanwhile, X is added to its data below.
+            if self._fitted is None:
                 self._fitted = first
                 return self
 
         def edit(state: State, parameters: dict[str, Any]) -> tuple[Dataset, Weights]:
             settings = Settings.checked(parameters)
             data, *changes = _edits.add(state, X, columns, item_features)
-            problem = Problem.of_data(data := data.decayed(settings.half_life), settings)
-            updated = (
-                None
-                if item_features is not None
-                else _woodbury.update(
+            data = data.decayed(settings.half_life)
+            problem, updated = Problem.of_data(data, settings), None
+            if item_features is None:  # The update gives None where a new fit is better.
+                updated = _woodbury.update(
                     state, state.parameters, state.weights, data, problem, *changes
                 )
-            )
             return data, updated or _solver.fit(problem)
 
         return self._refit(edit)

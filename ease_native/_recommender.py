@@ -37,9 +37,17 @@ from ease_native.typing import (
 
 
 class Recommender(Estimator):
-    """The base class of the models: all that can be done with one once it is fitted.
+    """The base class of the models, with all that can be done once one is fitted.
 
-    It is not made directly. Each model adds its parameters and its `fit`.
+    Use it in annotations and with `isinstance`. It is not made directly: each model adds its
+    parameters, its `fit`, and the way in which its weights are solved.
+
+    Examples
+    --------
+    >>> from ease_native import EASE
+    >>> model = EASE(regularization=1).fit([[1, 1, 0], [1, 0, 1], [1, 1, 1], [1, 0, 0]])
+    >>> isinstance(model, Recommender)
+    True
     """
 
     n_threads: int | None
@@ -81,18 +89,34 @@ class Recommender(Estimator):
         *,
         missing_ok: bool = False,
     ) -> Self:
-        """Remove data and refit, so that a file saved afterwards holds no trace of it.
+        """Remove users, items or old interactions, and fit again without them.
 
-        An id of a table goes with its last interaction. A matrix keeps its shape: the rows and
+        A file that is saved afterwards holds no trace of them. In a model of a table, an id
+        disappears with its last interaction. A model of a matrix keeps its shape: the rows and
         columns are emptied, and those items are no longer recommended.
 
         Parameters
         ----------
         users, items : list of ids, optional
+            The users and the items to remove, with all their interactions.
         before : date, ISO text or number, optional
-            Remove the interactions that are older. The fit must have had `time`.
+            Remove the interactions that are older than this. The fit must have had `time`.
         missing_ok : bool
             Skip ids that the model does not know, which are otherwise an error.
+
+        Returns
+        -------
+        self
+            The same model, changed. After an error it is as it was.
+
+        Raises
+        ------
+        UnknownIdError
+            If an id is unknown, unless `missing_ok` is true.
+        TypeError
+            If nothing to remove is given.
+        ValueError
+            If the model holds no users, or if no interaction would remain.
 
         Examples
         --------
@@ -101,10 +125,9 @@ class Recommender(Estimator):
         >>> model.forget(users=[2]).popularity_.tolist()
         [3.0, 1.0, 1.0]
         """
-        users, items = (
-            ids if ids is None else as_list(ids, name)
-            for ids, name in ((users, "users"), (items, "items"))
-        )
+        # The edit may run more than once, and an iterator could only be read the first time.
+        users = None if users is None else as_list(users, "users")
+        items = None if items is None else as_list(items, "items")
 
         def edit(state: State, parameters: dict[str, Any]) -> tuple[Dataset, Weights]:
             # It is always a new fit. Subtracting from the inverse would leave rounding errors, from
@@ -125,6 +148,16 @@ class Recommender(Estimator):
             Anything that JSON can hold. `serving={"exclude_seen": False}` sets the default of
             `recommend`.
 
+        Returns
+        -------
+        self
+            The same model, changed.
+
+        Raises
+        ------
+        TypeError or ValueError
+            If JSON cannot hold an entry.
+
         Examples
         --------
         >>> from ease_native import EASE
@@ -136,6 +169,8 @@ class Recommender(Estimator):
         return self._swap(lambda state: replace(state, metadata=state.metadata | entries))
 
     def _refit(self, edit: Callable[[State, dict[str, Any]], tuple[Dataset, Weights]]) -> Self:
+        """Replace the data and the weights with what `edit` makes of the present state."""
+
         def refitted(state: State) -> State:
             self.check_parameters()
             parameters = self._parameters()
@@ -146,7 +181,10 @@ class Recommender(Estimator):
         return self._swap(refitted)
 
     def _swap(self, change: Callable[[State], State]) -> Self:
-        """If another thread's change ends first, this one starts again from there."""
+        """Replace the state with `change(state)`, in one step.
+
+        If another thread replaces it first, the change is made again on that thread's result.
+        """
         while True:
             new = change(state := self._state())
             if self._fitted is state:
@@ -167,33 +205,51 @@ class Recommender(Estimator):
         boost: Boost | None = None,
         unknown_users: Literal["raise", "popular"] = "raise",
     ) -> Recommendations:
-        """The k best items for every training user, for some of them, or for any histories.
+        """Find the k best items for every training user, for some of them, or for any histories.
 
-        Filters and boosts combine, and apply before the cut at k. Equal scores go to the more
-        popular item, then to the earlier one. Unknown items in a history or filter are skipped.
+        Filters and boosts can be combined, and they apply before the list is cut at k. Of two items
+        with equal scores, the more popular comes first, and then the earlier in `items_`. Unknown
+        items in a history or a filter are skipped.
 
         Parameters
         ----------
         users : list of ids, optional
-            Training users.
+            The training users to recommend for. Without this or `histories`, it is all of them.
         histories : lists, matrix or table, optional
-            Per user, a list of item ids or a dict of their values; or a matrix with its columns
-            in the order of `items_`; or a table like the one given to `fit`, whose users come
-            back sorted.
+            The items of users whom the model need not know. For each user, give a list of item ids
+            or a dict of their values. Or give a matrix with its columns in the order of `items_`,
+            or a table like the one given to `fit`, whose users come back sorted.
         k : int
-            Items per user.
+            The number of items for each user.
         exclude_seen : bool, optional
             Leave out each history's own items. It is true by default, unless the model was tuned
             with `exclude_seen=False`.
-        allow, deny : list of ids, optional
-            The only items that anyone may get, and items that nobody may get.
+        allow : list of ids, optional
+            The only items that may be recommended, such as those in stock.
+        deny : list of ids, optional
+            Items that are recommended to nobody.
         candidates, exclude : lists, matrix or table, optional
-            The same for each user, in the forms of `histories`. A table is matched by user id.
+            Like `allow` and `deny`, but for each user separately, in any form that `histories`
+            takes. A table is matched by user id, and the other forms row by row.
         boost : dict, pandas Series or array, optional
             A factor for each item: by id, or one per item in the order of `items_`. Above 1 it
             promotes the item, below 1 it demotes it, and 0 puts it last.
         unknown_users : {"raise", "popular"}
             With "popular", an unknown user has an empty history and gets the most popular items.
+
+        Returns
+        -------
+        Recommendations
+            One row of k items and their scores for each user, best first.
+
+        Raises
+        ------
+        NotFittedError
+            If the model has not been fitted.
+        UnknownIdError
+            If one of `users` is unknown, unless `unknown_users` is "popular".
+        TypeError or ValueError
+            If an argument has the wrong form, or if both `users` and `histories` are given.
 
         Examples
         --------
@@ -225,14 +281,35 @@ class Recommender(Estimator):
         return Recommendations(ids, positions, scores, state.items.ids)
 
     def predict(self, histories: Histories, out: Array | None = None) -> Array:
-        """Every item's score for each history, seen items included, in the order of `items_`.
+        """Score every item for each history, including the history's own items.
 
         Parameters
         ----------
         histories : lists, matrix or table
-            As for `recommend`.
+            The users' items, in any form that `recommend` takes.
         out : float array of shape (n_histories, n_items), optional
-            Filled and returned. In C order and of type `dtype_`, it is written with no copy.
+            The array to fill. If it is in C order and of type `dtype_`, no copy is made.
+
+        Returns
+        -------
+        ndarray of shape (n_histories, n_items)
+            The scores, with the columns in the order of `items_`. It is `out`, if that was given.
+
+        Raises
+        ------
+        NotFittedError
+            If the model has not been fitted.
+        NotEnoughMemoryError
+            If the scores would not fit in memory.
+        TypeError or ValueError
+            If `histories` or `out` has the wrong form.
+
+        Examples
+        --------
+        >>> from ease_native import EASE
+        >>> model = EASE(regularization=1).fit([[1, 1, 0], [1, 0, 1], [1, 1, 1], [1, 0, 0]])
+        >>> model.predict([[0, 1]]).shape
+        (1, 3)
         """
         state = self._state()
         rows, _ = _request.given(state, histories, "histories")
@@ -247,10 +324,36 @@ class Recommender(Estimator):
         deny: Ids | None = None,
         boost: Boost | None = None,
     ) -> Recommendations:
-        """For each of `items` (by default, all), the k others to which it gives the most weight.
+        """Find, for each item, the k others to which it gives the most weight.
 
-        The result's tables have the columns item, similar_item, rank and score. `allow`, `deny`
-        and `boost` are as for `recommend`.
+        Parameters
+        ----------
+        items : list of ids, optional
+            The items to ask about. By default it is all of them.
+        k : int
+            The number of similar items for each.
+        allow, deny, boost : optional
+            Filters and factors for the similar items, as in `recommend`.
+
+        Returns
+        -------
+        Recommendations
+            One row for each of `items`. Its tables have the columns item, similar_item, rank and
+            score.
+
+        Raises
+        ------
+        NotFittedError
+            If the model has not been fitted.
+        UnknownIdError
+            If one of `items` is unknown.
+
+        Examples
+        --------
+        >>> from ease_native import EASE
+        >>> model = EASE(regularization=1).fit([[1, 1, 0], [1, 0, 1], [1, 1, 1], [1, 0, 0]])
+        >>> model.similar_items([1], k=2).items.tolist()
+        [[0, 2]]
         """
         state, k = self._state(), positive_int("k", k)
         if items is None:
@@ -269,12 +372,28 @@ class Recommender(Estimator):
         return Recommendations(ids[asked], *ranked, ids, ("item", "similar_item"))
 
     def explain(self, history: History, item: Id) -> dict[Id, float]:
-        """Each history item's share of the score of `item`, largest first. They sum to the score.
+        """Show how much each item of a history adds to the score of one item.
 
         Parameters
         ----------
         history : list of ids, dict of their values, or a matrix or table of one user
+            The user's items. For a training user, pass `model.history(user)`.
         item : id
+            The item whose score is to be explained.
+
+        Returns
+        -------
+        dict
+            Each history item's share of the score, largest first. The shares sum to the score.
+
+        Raises
+        ------
+        NotFittedError
+            If the model has not been fitted.
+        UnknownIdError
+            If `item` is unknown.
+        ValueError
+            If `history` holds more than one user.
 
         Examples
         --------
@@ -292,23 +411,88 @@ class Recommender(Estimator):
         return dict(zip(ids.tolist(), shares[order].tolist(), strict=True))
 
     def history(self, user: Id) -> dict[Id, float]:
-        """A training user's items and their values, in a form that `explain` takes."""
+        """Look up the items of a training user.
+
+        Parameters
+        ----------
+        user : id
+            One of `users_`.
+
+        Returns
+        -------
+        dict
+            The value of each of the user's items. `explain` takes it, and so does `recommend` as
+            one of its `histories`.
+
+        Raises
+        ------
+        UnknownIdError
+            If the user is unknown.
+        ValueError
+            If the model holds no users.
+
+        Examples
+        --------
+        >>> from ease_native import EASE
+        >>> model = EASE(regularization=1).fit([[1, 1, 0], [1, 0, 1], [1, 1, 1], [1, 0, 0]])
+        >>> model.history(1)
+        {0: 1.0, 2: 1.0}
+        """
         state = self._state()
         row, _ = _request.histories(state, [user], None, "raise")
         return dict(zip(state.items.ids[row.indices].tolist(), row.numbers().tolist(), strict=True))
 
     def weights(self, *, sparse: bool = False) -> Any:
-        """B as a new array, in the order of `items_`. Row i is what item i says of the others.
+        """Copy out the matrix of weights, B.
 
-        With `sparse`, it is a SciPy CSR array, which suits a pruned model.
+        Parameters
+        ----------
+        sparse : bool
+            Return a SciPy CSR array, which suits a pruned model.
+
+        Returns
+        -------
+        ndarray or scipy.sparse.csr_array of shape (n_items, n_items)
+            Row i holds the weights that item i gives to the others, in the order of `items_`.
+
+        Raises
+        ------
+        NotFittedError
+            If the model has not been fitted.
+        NotEnoughMemoryError
+            If the copy would not fit in memory.
+
+        Examples
+        --------
+        >>> from ease_native import EASE
+        >>> model = EASE(regularization=1).fit([[1, 1, 0], [1, 0, 1], [1, 1, 1], [1, 0, 0]])
+        >>> model.weights().shape
+        (3, 3)
         """
         weights, n_threads = self._state().weights, _threads.resolve(self.n_threads)
         return _pruned.to_sparse(weights, n_threads) if sparse else weights.to_array(n_threads)
 
     def prune(self, keep: int = 200) -> Self:
-        """A new model with only the `keep` largest weights in each item's row, by magnitude.
+        """Make a small, fast model that keeps only each item's largest weights.
 
-        It is small and serves fast, and is no longer exact.
+        Its scores are no longer exact.
+
+        Parameters
+        ----------
+        keep : int
+            The number of weights to keep in each item's row. They are chosen by magnitude.
+
+        Returns
+        -------
+        model
+            A new model of the same class. This one is not changed.
+
+        Raises
+        ------
+        NotFittedError
+            If the model has not been fitted.
+        ValueError
+            If `keep` is not a whole number of at least 1.
 
         Examples
         --------
@@ -323,11 +507,32 @@ class Recommender(Estimator):
         )
 
     def densify(self) -> Self:
-        """A new model with the same weights in the dense form, for the lowest latency."""
+        """Make a model with the same weights in the dense form, which answers most quickly.
+
+        Returns
+        -------
+        model
+            A new model of the same class. This one is not changed.
+
+        Raises
+        ------
+        NotFittedError
+            If the model has not been fitted.
+        NotEnoughMemoryError
+            If the dense weights would not fit in memory.
+
+        Examples
+        --------
+        >>> from ease_native import EASE
+        >>> model = EASE(regularization=1).fit([[1, 1, 0], [1, 0, 1], [1, 1, 1], [1, 0, 0]])
+        >>> model.prune(keep=1).densify().form_
+        'dense'
+        """
         state = self._state()
         return self._with(state, state.weights.densify(_threads.resolve(self.n_threads)))
 
     def _with(self, state: State, weights: Weights) -> Self:
+        """A copy of this model with other weights."""
         model = copy.copy(self)
         model._fitted = replace(state, weights=weights)
         return model
@@ -354,13 +559,13 @@ class Recommender(Estimator):
 
     @property
     def users_(self) -> Array | None:
-        """The user ids, as for `items_`; None if the model has no users."""
+        """The user ids, in the same way as `items_`. It is None if the model holds no users."""
         users = self._state().users
         return None if users is None else users.ids
 
     @property
     def columns_(self) -> dict[str, Any]:
-        """The names that a table of histories needs: of its user, item, value and time columns."""
+        """The names of the user, item, value and time columns that a table of histories needs."""
         return self._state().columns._asdict()
 
     @property
@@ -370,7 +575,7 @@ class Recommender(Estimator):
 
     @property
     def precision_diagonal_(self) -> Array:
-        """diag(P). 1 / P_jj is the variance of item j given all the others."""
+        """The diagonal of the inverse, P. 1 / P_jj is the variance of item j given the others."""
         return np.array(self._state().weights.diagonal)
 
     @property
@@ -381,11 +586,35 @@ class Recommender(Estimator):
     def save(self, path: FilePath, *, include_users: bool = True) -> None:
         """Write the model to one .npz file, which is replaced whole or not at all.
 
-        The file holds every training user's id and history, unless `include_users` is false.
-        Factored weights are made of the histories, so they are then saved in the dense form.
+        Parameters
+        ----------
+        path : str or path
+            The file to write.
+        include_users : bool
+            Whether the file holds every training user's id and history. Without them, the model
+            only recommends for `histories`, and cannot be updated. Factored weights are made of the
+            histories, so they are then saved in the dense form.
+
+        Raises
+        ------
+        NotFittedError
+            If the model has not been fitted.
+        FileExistsError
+            If writing would destroy a file that is not a model, or a change that was saved since
+            this model was loaded.
+        OSError
+            If the file cannot be written.
+
+        Examples
+        --------
+        >>> from ease_native import EASE
+        >>> model = EASE(regularization=1).fit([[1, 1, 0], [1, 0, 1], [1, 1, 1], [1, 0, 0]])
+        >>> import pathlib, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     model.save(pathlib.Path(folder, "model.npz"))
         """
         state = self._state()
-        # Other parameters that were set since the fit say nothing about these weights.
+        # The parameters are saved as they were at the fit. Only n_threads applies without one.
         state = replace(state, parameters={**state.parameters, "n_threads": self.n_threads})
         if not include_users:
             state = state.without_users(_threads.resolve(self.n_threads))
@@ -393,17 +622,45 @@ class Recommender(Estimator):
 
     @classmethod
     def load(cls, path: FilePath, *, mmap: bool = False, verify: bool = True) -> Self:
-        """Open a saved model, running no code from the file.
+        """Open a saved model. No code from the file is run.
 
-        With `mmap`, the weights are served from the file and shared between processes. They are
-        read once for their checksum, unless `verify` is false.
+        Parameters
+        ----------
+        path : str or path
+            A file that `save` wrote.
+        mmap : bool
+            Serve the weights from the file, so that several processes share one copy.
+        verify : bool
+            With `mmap`, whether the weights are read once to check their checksum.
+
+        Returns
+        -------
+        model
+            The model as it was saved.
+
+        Raises
+        ------
+        DamagedModelError
+            If the file is damaged, is not a model, or has a format that this version cannot read.
+        OSError
+            If the file cannot be opened.
+
+        Examples
+        --------
+        >>> from ease_native import EASE
+        >>> model = EASE(regularization=1).fit([[1, 1, 0], [1, 0, 1], [1, 1, 1], [1, 0, 0]])
+        >>> import pathlib, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     model.save(path := pathlib.Path(folder, "model.npz"))
+        ...     EASE.load(path).items_.tolist()
+        [0, 1, 2]
         """
         origin = Origin(path)
         try:
             state = State.from_arrays(
                 _archive.read(path, _format.MAPPED_ARRAYS if mmap else (), verify)
             )
-            model = cls.__new__(cls)  # a subclass's constructor may take other arguments
+            model = cls.__new__(cls)  # A subclass's constructor may take other arguments.
             cls._parameter_class.__init__(model, **state.parameters)
             model.check_parameters()
         except (

@@ -1,4 +1,4 @@
-"""All that a fit learns."""
+"""Everything that a fit learns."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
@@ -15,12 +15,15 @@ from ease_native.typing import Array
 
 @dataclass(frozen=True, kw_only=True)
 class State(Dataset):
-    """Never changed once built: a model swaps it whole, so no thread sees half of a fit."""
+    """The data, the weights and the metadata of a fitted model.
 
-    parameters: dict[str, Any]  # those that it was fitted with
+    A state never changes. A model replaces it in one step, so no thread sees half of a fit.
+    """
+
+    parameters: dict[str, Any]  # The values that it was fitted with.
     weights: Weights
     metadata: Metadata = field(default_factory=dict)
-    origin: Origin | None = None  # the file that it was loaded from; never saved or pickled
+    origin: Origin | None = None  # The file that it was loaded from. It is not saved or pickled.
 
     @classmethod
     def of(
@@ -38,6 +41,7 @@ class State(Dataset):
         return State.from_arrays, (self.to_arrays(),)
 
     def without_users(self, n_threads: int) -> Self:
+        """The same weights and items, with nothing that tells of any user."""
         weights = self.weights.without_histories(n_threads)
         return replace(self, weights=weights, users=None, histories=None, events=None, tags=None)
 
@@ -46,5 +50,5 @@ class State(Dataset):
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array]) -> Self:
-        """Stored pickles call this by name, so it must stay here."""
+        """The inverse of `to_arrays`. Stored pickles call it by name, so it must stay here."""
         return cls.of(*_format.from_arrays(arrays))

@@ -2,38 +2,54 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from ease_native import _native
 from ease_native._data import _interactions
 from ease_native._data._events import reordered
-from ease_native._data._ids import Id, Labels
+from ease_native._data._ids import Labels
 from ease_native._data._seen_users import SeenUsers
 from ease_native._data._tables import Columns
+from ease_native._errors import Message
 from ease_native._linalg import _gram
 from ease_native._linalg._gram import user_weights
 from ease_native._runtime import _memory, _threads
 from ease_native._runtime._checks import in_range
 from ease_native._runtime._progress import Progress
 from ease_native._runtime._steps import Report, spans
-from ease_native.typing import Array
+from ease_native.typing import Array, ColumnName, Id, Interactions
 
-# Rows of the triangle between two chances for Ctrl-C.
+# The kernels take this many rows of the triangle at a time, so that Ctrl-C is noticed soon.
 STEP = 2048
 
 
 class GramAccumulator:
-    """Sums X'X over batches of users, for `EASE.fit_gram`. It takes 4 n² bytes for n items.
+    """Sums the Gram matrix X'X over batches of users, for `EASE.fit_gram`.
 
-    A batch holds all the rows of its users. To refuse a user who comes a second time, it also keeps
-    8 bytes for each user of a table. The rows of a matrix have no ids, so each is a new user.
+    Use it when the interactions do not fit in memory. It takes 4 n² bytes for n items.
+
+    A batch must hold all the rows of its users. So that it can refuse a user who comes a second
+    time, it also keeps 8 bytes for each user of a table. The rows of a matrix have no ids, so each
+    counts as a new user.
 
     Parameters
     ----------
-    user_damping, n_threads
-        As for `EASE`. The model must have the same `user_damping`.
+    user_damping : float
+        As for `EASE`. The model must be given the same value.
+    n_threads : int, optional
+        The most threads to use. By default, all the cores that this process may use.
+
+    Attributes
+    ----------
+    n_users : int
+        The number of users so far.
+
+    Raises
+    ------
+    ValueError
+        If `user_damping` is not from 0 to 1.
 
     Examples
     --------
@@ -50,27 +66,53 @@ class GramAccumulator:
         self.user_damping, self.n_threads = in_range("user_damping", user_damping, 0, 1), n_threads
         self.n_users = 0
         self._columns: Columns | None = None
-        self._items = Labels.numbered(0)  # in the order in which they came
+        self._items = Labels.numbered(0)  # They are held in the order in which they came.
         self._counts, self._sums = np.zeros(0, np.int64), np.zeros(0)
-        self._sound = True
+        self._is_complete = True
 
     @property
     def items(self) -> Array:
-        """The ids so far, sorted."""
+        """The ids of the items so far, sorted."""
         return self._sorted()[0].ids
 
     @property
     def counts(self) -> Array:
-        """The users of each of `items`."""
+        """The number of users of each of `items`."""
         return self._counts[self._sorted()[1]]
 
-    def add(self, X: Any, *, user: Any = None, item: Any = None, value: Any = None) -> Self:
-        """Add a batch of users, given as to `EASE.fit`. It may bring new items.
+    def add(
+        self,
+        X: Interactions,
+        *,
+        user: ColumnName | None = None,
+        item: ColumnName | None = None,
+        value: ColumnName | None = None,
+    ) -> Self:
+        """Add a batch of users, which may bring new items.
+
+        Parameters
+        ----------
+        X : matrix or table
+            The interactions of these users, as for `EASE.fit`.
+        user, item, value : str, optional
+            The table's columns, as for `EASE.fit`.
+
+        Returns
+        -------
+        self
+            The same accumulator, changed.
 
         Raises
         ------
         ValueError
             If a user was in an earlier batch. Nothing is added then.
+        NotEnoughMemoryError
+            If the Gram matrix would not fit in memory.
+
+        Examples
+        --------
+        >>> GramAccumulator().add([[1, 1, 0]]).add([[1, 0, 1]]).counts.tolist()
+        [2, 1, 1]
         """
         n_threads, columns = _threads.resolve(self.n_threads), Columns(user, item, value)
         source = _interactions.read(X, columns, "X")
@@ -96,18 +138,33 @@ class GramAccumulator:
         return self
 
     def merge(self, other: "GramAccumulator") -> Self:
-        """Add another's sums, which are of other users. It is not changed.
+        """Add the sums of another accumulator, such as one from another process.
+
+        Parameters
+        ----------
+        other : GramAccumulator
+            The sums over other users. It is not changed.
+
+        Returns
+        -------
+        self
+            The same accumulator, changed.
 
         Raises
         ------
         ValueError
-            If a user is in both. Nothing is added then.
+            If a user is in both, or their `user_damping` differs. Nothing is added then.
+
+        Examples
+        --------
+        >>> GramAccumulator().add([[1, 1]]).merge(GramAccumulator().add([[1, 0]])).n_users
+        2
         """
         if not isinstance(other, GramAccumulator) or other is self:
             raise TypeError("merge takes another GramAccumulator")
         if other.user_damping != self.user_damping:
             raise ValueError("the two accumulators have different values of user_damping")
-        other._require_sound()
+        other._require_complete()
         if other._columns is None:
             return self
         if len(shared := self._users.shared_with(other._users)):
@@ -133,48 +190,52 @@ class GramAccumulator:
         return f"<GramAccumulator of {self.n_users:,} users and {len(self._items):,} items>"
 
     def __copy__(self) -> "GramAccumulator":
-        self._require_sound()
+        self._require_complete()
         _memory.require(self._sums.nbytes, "A copy of the Gram matrix", "Drop the rarest items")
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), _sums=self._sums.copy(), _counts=self._counts.copy())
         return twin
 
-    def _require_sound(self) -> None:
-        if not self._sound:
+    def _require_complete(self) -> None:
+        if not self._is_complete:
             raise ValueError(
                 "this accumulator was interrupted in the middle of a batch; start anew"
             )
 
     @contextmanager
     def _growing(self, items: Labels, columns: Columns) -> Iterator[Array]:
-        """Make room for these items, and give their places. Until then nothing is changed."""
-        self._require_sound()
+        """Make room for these items, and yield their positions in the sums.
+
+        All checks come before any change. If the body is interrupted, the sums are incomplete, and
+        the accumulator refuses to be used again.
+        """
+        self._require_complete()
         if self._columns is not None and (self._columns.value is None) != (columns.value is None):
-            raise ValueError("some batches have a value= and some do not")
+            raise ValueError(Message("some batches have a {value=} and some do not"))
         places = self._items.find(items.ids, "the batch")
         n_old, new = len(self._items), places < 0
         n = n_old + int(np.count_nonzero(new))
         labels = self._items.extended(items.ids[new], "the batch")
         places[new] = np.arange(n_old, n)
         size = n * (n + 1) // 2
-        grows = self._sums.flags.owndata  # and so is resized in place, unless it was unpickled
+        in_place = self._sums.flags.owndata  # An unpickled array may not own its memory.
         _memory.require(
-            8 * (size - grows * len(self._sums)),
+            8 * (size - in_place * len(self._sums)),
             f"The Gram matrix of {n:,} items",
             "Drop the rarest items",
         )
-        if not grows and (n > n_old or not self._sums.flags.writeable):
+        if not in_place and (n > n_old or not self._sums.flags.writeable):
             self._sums = self._sums.copy()
-        self._sound = False
+        self._is_complete = False
         if n > n_old:
             self._sums.resize(size, refcheck=False)
         self._items, self._counts = labels, np.pad(self._counts, (0, n - n_old))
         self._columns = self._columns or columns
         yield places
-        self._sound = True
+        self._is_complete = True
 
     def _sorted(self) -> tuple[Labels, Array]:
-        """The items, and where each of them is held."""
+        """The items sorted by id, and the position of each in the sums."""
         labels, places = Labels.sort(self._items.ids, "the items")
         return labels, np.argsort(places).astype(np.int32)
 
@@ -196,7 +257,7 @@ class AccumulatedGram:
     sparse, flops, scratch_bytes = None, 0.0, 0
 
     def __init__(self, accumulator: GramAccumulator) -> None:
-        accumulator._require_sound()
+        accumulator._require_complete()
         self.items, self._sources = accumulator._sorted()
         self.columns, self._sums = accumulator._columns or Columns(), accumulator._sums
         self.counts, self.n_items = accumulator._counts[self._sources], len(self.items)

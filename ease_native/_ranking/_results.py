@@ -29,6 +29,14 @@ class Recommendations:
         Their scores, padded with -inf.
     valid : ndarray of shape (n, k)
         False at the padding.
+
+    Examples
+    --------
+    >>> from ease_native import EASE
+    >>> model = EASE(regularization=1).fit([[1, 1, 0], [1, 0, 1], [1, 1, 1], [1, 0, 0]])
+    >>> result = model.recommend([1, 3], k=2)
+    >>> result.users.tolist(), result.valid.tolist()
+    ([1, 3], [[True, False], [True, True]])
     """
 
     def __init__(
@@ -61,18 +69,21 @@ class Recommendations:
     def items(self) -> Array:
         items: Array = self._item_ids.take(self._positions)
         if self._is_padded():
-            if items.dtype == np.uint64:  # has no -1
+            if items.dtype == np.uint64:  # This type cannot hold the -1 of the padding.
                 items = items.astype(object)
             items[~self.valid] = None if self._item_ids.dtype == object else -1
         return items
 
     def _is_padded(self) -> bool:
-        if len(self) == 1:  # NumPy's min would add a fifth to the time of a single request
+        if len(self) == 1:  # NumPy's min would add a fifth to the time of a single request.
             return bool(self._positions.item(-1) < 0)
         return bool(self._positions[:, -1].min(initial=0) < 0)
 
     def _table(self, take: Callable[[Array, Array], Any]) -> dict[str, Any]:
-        """The columns. Each id is converted once, then repeated by the table library's `take`."""
+        """The columns of a table of the results.
+
+        `take(ids, positions)` converts each id once, and lets the table library repeat it.
+        """
         size = self.scores.size
         _memory.require(80 * size, f"A table of {size:,} rows", "Pass fewer users at a time")
         rows, ranks = np.nonzero(self.valid)
@@ -87,13 +98,55 @@ class Recommendations:
         }
 
     def to_pandas(self) -> Any:
-        """A pandas DataFrame of user, item, rank (from 1) and score, without the padding."""
+        """Convert the recommendations to a pandas table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row for each recommended item, without the padding. The columns are user, item, rank
+            (from 1) and score.
+
+        Raises
+        ------
+        ImportError
+            If pandas is not installed.
+        NotEnoughMemoryError
+            If the table would not fit in memory.
+
+        Examples
+        --------
+        >>> from ease_native import EASE
+        >>> model = EASE(regularization=1).fit([[1, 1, 0], [1, 0, 1], [1, 1, 1], [1, 0, 0]])
+        >>> model.recommend([3], k=2).to_pandas().shape
+        (2, 4)
+        """
         import pandas as pd
 
         return pd.DataFrame(self._table(lambda ids, at: pd.Series(ids).array.take(at)), copy=False)
 
     def to_polars(self) -> Any:
-        """As `to_pandas`, for Polars. It has no type for UUIDs, so they become their text."""
+        """Convert the recommendations to a Polars table. UUIDs become text, as it lacks that type.
+
+        Returns
+        -------
+        polars.DataFrame
+            One row for each recommended item, without the padding. The columns are user, item, rank
+            (from 1) and score.
+
+        Raises
+        ------
+        ImportError
+            If polars is not installed.
+        NotEnoughMemoryError
+            If the table would not fit in memory.
+
+        Examples
+        --------
+        >>> from ease_native import EASE
+        >>> model = EASE(regularization=1).fit([[1, 1, 0], [1, 0, 1], [1, 1, 1], [1, 0, 0]])
+        >>> model.recommend([3], k=2).to_polars().shape
+        (2, 4)
+        """
         import polars as pl
 
         def take(ids: Array, at: Array) -> Any:
@@ -105,7 +158,28 @@ class Recommendations:
         return pl.DataFrame(self._table(take))
 
     def to_arrow(self) -> Any:
-        """As `to_pandas`, for Arrow."""
+        """Convert the recommendations to an Arrow table.
+
+        Returns
+        -------
+        pyarrow.Table
+            One row for each recommended item, without the padding. The columns are user, item, rank
+            (from 1) and score.
+
+        Raises
+        ------
+        ImportError
+            If pyarrow is not installed.
+        NotEnoughMemoryError
+            If the table would not fit in memory.
+
+        Examples
+        --------
+        >>> from ease_native import EASE
+        >>> model = EASE(regularization=1).fit([[1, 1, 0], [1, 0, 1], [1, 1, 1], [1, 0, 0]])
+        >>> model.recommend([3], k=2).to_arrow().shape
+        (2, 4)
+        """
         import pyarrow as pa
 
         def take(ids: Array, at: Array) -> Any:
