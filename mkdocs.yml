@@ -22,8 +22,8 @@ nav:
   - Background:
       - performance.md
       - benchmarks.md
-      - file-formats.md
-      - file-format.md
+      - Input formats: file-formats.md
+      - Saved models: file-format.md
       - architecture.md
 
 hooks:
@@ -37,7 +37,6 @@ theme:
   name: material
   font: false  # The site loads nothing from other servers.
   features:
-    - content.code.copy
     - navigation.footer
     - navigation.sections
 
@@ -62,8 +61,9 @@ plugins:
             docstring_section_style: list
             extensions: [docs/scripts/declared_parameters.py]
             filters: ["!^_", "^__call__$"]
+            group_by_category: false
             inherited_members: true
-            members_order: source
+            members_order: alphabetical
             merge_init_into_class: true
             separate_signature: true
             show_bases: false

@@ -38,11 +38,18 @@ def reference_pages() -> dict[str, str]:
     return pages
 
 
+def pages_in(entry: str | list | dict) -> set[str]:
+    """Return the paths of the pages in a part of the navigation."""
+    if isinstance(entry, str):
+        return {entry}
+    children = entry.values() if isinstance(entry, dict) else entry
+    return {page for child in children for page in pages_in(child)}
+
+
 def on_files(files: Files, config: MkDocsConfig) -> Files:
-    sections = {title: pages for entry in config.nav for title, pages in entry.items()}
-    listed = {p for pages in sections.values() for p in ([pages] if type(pages) is str else pages)}
-    written = (file.src_uri for file in files.documentation_pages())
-    sections["How to"] += [page for page in written if page not in listed]
+    written = {file.src_uri for file in files.documentation_pages()}
+    (how_to,) = (entry["How to"] for entry in config.nav if "How to" in entry)
+    how_to += sorted(written - pages_in(config.nav))
 
     reference = []
     for title, text in reference_pages().items():
