@@ -57,8 +57,9 @@ def sizes_along(search: Any, strength: Array, first: int) -> Iterator[Sizes]:
         terms.append(reach - np.bincount(parents, reach, n + 1)[1:])
     # Closer together towards the end, where the best one usually is.
     ends = np.unique(n + 1 - np.geomspace(1, n - first, 24).astype(int))
-    sums = [
-        np.cumsum(np.add.reduceat(term[: ends[-1]], [0, *ends[:-1]], dtype=float)) for term in terms
-    ]
-    sums.append(np.maximum.accumulate(np.append(strength, 0)[np.minimum(nodes, n_items)])[ends - 1])
+    starts = [0, *ends[:-1]]
+    sums = [np.add.reduceat(term[: ends[-1]], starts, dtype=float).cumsum() for term in terms]
+    strengths: Array = np.append(strength, 0)[nodes.clip(max=n_items)]  # a user's is 0
+    strongest: Array = np.maximum.accumulate(strengths)
+    sums.append(strongest[ends - 1])
     return (Sizes(*map(float, row)) for row in zip(*sums, strict=True))

@@ -69,7 +69,7 @@ def _some_of_each(rows: Rows, share: float, rng: np.random.Generator) -> Array:
     counts = np.diff(rows.indptr)
     if counts.max(initial=0) < 2:
         raise ValueError("no user has two items, so there is nothing to hold out")
-    quotas = np.minimum(np.maximum(np.floor(share * counts + 1e-9), 1), counts - 1)
+    quotas = np.floor(share * counts + 1e-9).clip(1, counts - 1)
     keys = rng.integers(2**32, size=len(rows.indices))
     return _toolkit.least_of_each_row(rows, keys, quotas)
 
