@@ -9,10 +9,15 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from matplotlib import pyplot
+from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, PercentFormatter
 
-from ease_native import EASE, Recommendations
+from ease_native import Recommendations, Recommender
 from ease_native.evaluation import Tuning
+from ease_native.typing import (
+    History,
+    Id,
+)
 
 __all__ = ["explanation", "popularity", "tuning", "weights"]
 
@@ -20,14 +25,39 @@ MAX_WEIGHTS = 2**24
 POSITIVE, NEGATIVE = "tab:blue", "tab:red"
 
 
-def _axes(ax: Any) -> Any:
+def _axes(ax: Axes | None) -> Axes:
     return pyplot.subplots(layout="constrained")[1] if ax is None else ax
 
 
-def weights(model: EASE, *, ax: Any = None) -> Any:
-    """The paper's histogram of the weights between items, with the share that is negative.
+def weights(model: Recommender, *, ax: Axes | None = None) -> Axes:
+    """Draw the paper's histogram of the weights between items, with the share that is negative.
 
-    Beyond 4,096 items it shows a seeded sample of rows, and says so.
+    Beyond 4,096 items it shows a seeded sample of the rows, and says so.
+
+    Parameters
+    ----------
+    model : Recommender
+        A fitted model.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The Axes that were drawn on.
+
+    Raises
+    ------
+    NotFittedError
+        If the model is not fitted.
+
+    Examples
+    --------
+    >>> from ease_native import EASE
+    >>> model = EASE(regularization=1).fit([[1, 1, 0], [1, 0, 1], [1, 1, 1], [1, 0, 0]])
+    >>> weights(model).get_xlabel()
+    'Weight'
+    >>> pyplot.close()
     """
     n, ax = len(model.items_), _axes(ax)
     rows = np.random.default_rng(0).choice(n, min(n, max(1, MAX_WEIGHTS // n)), replace=False)
@@ -47,8 +77,35 @@ def weights(model: EASE, *, ax: Any = None) -> Any:
     return ax
 
 
-def tuning(result: Tuning, parameter: str = "regularization", *, ax: Any = None) -> Any:
-    """The best validation score at each tried value of a parameter, beside the baselines."""
+def tuning(result: Tuning, parameter: str = "regularization", *, ax: Axes | None = None) -> Axes:
+    """Draw the best validation score at each tried value of a parameter, beside the baselines.
+
+    Parameters
+    ----------
+    result : Tuning
+        What `tune` returned.
+    parameter : str
+        The parameter for the horizontal axis.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The Axes that were drawn on.
+
+    Raises
+    ------
+    ValueError
+        If that parameter was not searched.
+
+    Examples
+    --------
+    >>> from ease_native import tune
+    >>> tuning(tune(np.random.default_rng(0).random((50, 20)) < 0.3)).get_xlabel()
+    'regularization'
+    >>> pyplot.close()
+    """
     if parameter not in result.trials[0] or parameter in ("score", "fit"):
         searched = [name for name in result.trials[0] if name not in ("score", "fit")]
         raise ValueError(f"{parameter!r} was not searched; these were: {', '.join(searched)}")
@@ -81,10 +138,37 @@ def tuning(result: Tuning, parameter: str = "regularization", *, ax: Any = None)
     return ax
 
 
-def popularity(model: EASE, top: Recommendations | None = None, *, ax: Any = None) -> Any:
-    """How much of the recommendations, and of the training data, the most popular items take.
+def popularity(
+    model: Recommender, top: Recommendations | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """Draw the share of the recommendations, and of the training data, that popular items take.
 
-    `top` is by default every training user's top 10.
+    Parameters
+    ----------
+    model : Recommender
+        A fitted model.
+    top : Recommendations, optional
+        The model's recommendations. By default, every training user's top 10.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The Axes that were drawn on.
+
+    Raises
+    ------
+    NotFittedError
+        If the model is not fitted.
+
+    Examples
+    --------
+    >>> from ease_native import EASE
+    >>> model = EASE(regularization=1).fit([[1, 1, 0], [1, 0, 1], [1, 1, 1], [1, 0, 0]])
+    >>> [line.get_label() for line in popularity(model).lines]
+    ['recommendations', 'training data']
+    >>> pyplot.close()
     """
     top, ax = model.recommend() if top is None else top, _axes(ax)
     counts = model.popularity_
@@ -104,15 +188,47 @@ def popularity(model: EASE, top: Recommendations | None = None, *, ax: Any = Non
 
 
 def explanation(
-    model: EASE,
-    history: Any,
-    item: Any,
+    model: Recommender,
+    history: History,
+    item: Id,
     *,
     titles: Mapping[Any, str] | None = None,
     n_bars: int = 15,
-    ax: Any = None,
-) -> Any:
-    """`model.explain` as bars: the largest shares, and the rest in one. `titles` replace ids."""
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw `model.explain` as bars: one for each of the largest shares, and one for the rest.
+
+    Parameters
+    ----------
+    model : Recommender
+        A fitted model.
+    history, item
+        As for `explain`.
+    titles : dict, optional
+        Names to show in place of the items' ids.
+    n_bars : int
+        How many shares get a bar of their own.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The Axes that were drawn on.
+
+    Raises
+    ------
+    UnknownIdError
+        If the model does not know `item`.
+
+    Examples
+    --------
+    >>> from ease_native import EASE
+    >>> model = EASE(regularization=1).fit([[1, 1, 0], [1, 0, 1], [1, 1, 1], [1, 0, 0]])
+    >>> explanation(model, [0, 1], 2).get_title()
+    'Why 2 scores 0.455'
+    >>> pyplot.close()
+    """
 
     def label(key: Any) -> str:
         text = " ".join(str(key if titles is None else titles.get(key, key)).split())
@@ -126,7 +242,7 @@ def explanation(
     colours = [NEGATIVE if share < 0 else POSITIVE for _, share in bars]
     ax.barh(range(len(bars)), [share for _, share in bars], color=colours)
     # Ids are text, whatever Matplotlib would make of $ and \ in them.
-    plain = {"parse_math": False, "usetex": False}
+    plain: dict[str, Any] = {"parse_math": False, "usetex": False}
     ax.set_yticks(range(len(bars)), [name for name, _ in bars], **plain)
     ax.set_title(f"Why {label(item)} scores {sum(shares.values()):.3g}", **plain)
     ax.set_xlabel("Share of the score")

@@ -1,25 +1,21 @@
-"""What a model has to beat. Each is the ordinary ranking, with trivial weights and its own ties."""
+"""The baselines that a model has to beat.
 
-from typing import Any
+Each goes through the ordinary ranking, with trivial weights and its own order for equal scores.
+"""
 
 import numpy as np
 
-from ease_native import _toolkit
-from ease_native._toolkit import (
-    Events,
-    Origin,
-    Rows,
-    TieOrder,
-)
+from ease_native import Message, _toolkit
+from ease_native._toolkit import Events, Origin, Rows, TieOrder
 from ease_native.evaluation._metrics import Hits
 from ease_native.evaluation._test_set import TestSet
-from ease_native.typing import Array
+from ease_native.typing import Array, Duration
 
 RECENT_DAYS = 14
 RECENT_SHARE = 0.05  # of the interactions, where the times' unit is unknown
 
 
-def rank(test_set: TestSet, k: int, recent: Any) -> tuple[dict[str, Hits], list[str]]:
+def rank(test_set: TestSet, k: int, recent: Duration | None) -> tuple[dict[str, Hits], list[str]]:
     """The baselines by name, under the test set's filters and boosts, and what to say of them."""
     data, n_items = test_set.data, len(test_set.data.items)
     nothing = _toolkit.diagonal_weights(np.zeros(n_items))
@@ -43,7 +39,7 @@ def rank(test_set: TestSet, k: int, recent: Any) -> tuple[dict[str, Hits], list[
         since = _toolkit.show(events.times[lately].min(), events.dated)
         notes.append(f'"recent" ranks them by their buyers since {since}.')
     elif recent is not None:
-        raise ValueError("recent needs the training data's times; pass time= to fit")
+        raise ValueError(Message("recent needs the training data's times; pass {time=} to fit"))
     if test_set.exclude_seen:
         if "recent" in hits:  # which is all that remains of "buy again"
             hits["buy again"] = hits["recent"]

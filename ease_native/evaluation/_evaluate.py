@@ -1,23 +1,45 @@
-"""Is it any good on my data?"""
+"""Measures how well a model, or any other ranking, finds held-out interactions."""
 
 import copy
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias, Unpack
 
-from ease_native import EASE, _toolkit
-from ease_native._toolkit import (
-    Columns,
-)
+from ease_native import EASE, Recommendations, Recommender, _toolkit
+from ease_native._toolkit import Columns
 from ease_native.evaluation import _external_rankings, _leaks, _splits
 from ease_native.evaluation._metrics import Hits
 from ease_native.evaluation._report import Evaluation, Ranker
-from ease_native.evaluation._test_set import TestSet
+from ease_native.evaluation._test_set import TestSet, refuse_unknown
 from ease_native.evaluation._verdict import Subject
+from ease_native.typing import (
+    ColumnName,
+    Duration,
+    Histories,
+    Id,
+    Interactions,
+    ItemFeatures,
+    Matrix,
+    RecommendOptions,
+)
 
 DEPTHS = (20, 50, 100)
 
+# Item ids for each user, best first, from any recommender.
+Rankings: TypeAlias = Recommendations | Mapping[Any, Iterable[Id]] | Histories
 
-def _depths(k: Any) -> list[int]:
+
+class EvaluateOptions(RecommendOptions, total=False):
+    """The options of `evaluate`, for a call that passes them on."""
+
+    recent: Duration | None
+    allow_overlap: bool
+
+
+class HoldoutOptions(EvaluateOptions, total=False):
+    k: int | Iterable[int]
+
+
+def _depths(k: int | Iterable[int]) -> list[int]:
     ks = sorted(
         {_toolkit.positive_int("k", depth) for depth in (k if isinstance(k, Iterable) else [k])}
     )
@@ -27,19 +49,19 @@ def _depths(k: Any) -> list[int]:
 
 
 def evaluate(
-    model: Any,
-    test: Any,
-    histories: Any = None,
+    model: Recommender | Rankings,
+    test: Histories,
+    histories: Histories | None = None,
     k: int | Iterable[int] = DEPTHS,
     *,
-    recent: Any = None,
+    recent: Duration | None = None,
     allow_overlap: bool = False,
-    train: Any = None,
-    user: Any = None,
-    item: Any = None,
-    value: Any = None,
-    time: Any = None,
-    **options: Any,
+    train: Interactions | None = None,
+    user: ColumnName | None = None,
+    item: ColumnName | None = None,
+    value: ColumnName | None = None,
+    time: ColumnName | Matrix | None = None,
+    **options: Unpack[RecommendOptions],
 ) -> Evaluation:
     """Measure how well a model finds held-out interactions, beside simple baselines.
 
@@ -49,7 +71,7 @@ def evaluate(
 
     Parameters
     ----------
-    model : EASE, or rankings
+    model : Recommender, or rankings
         A fitted model; or item ids, best first, from anywhere: a dict by user, a table with a
         column "rank" or "score", `Recommendations`, or an array or lists with a row per row of
         a `test` that is no table.
@@ -59,6 +81,7 @@ def evaluate(
     histories : table, matrix or lists, optional
         What to recommend from, for users who were held out. By default, the training data.
     k : int or list of ints
+        The lengths of the lists at which to measure.
     recent : number or timedelta, optional
         The window of the recent bestsellers: 14 days, or where times are plain numbers, the last
         twentieth of the training interactions.
@@ -81,6 +104,8 @@ def evaluate(
     ------
     ValueError
         If the training data or the histories hold the test, or there is nothing to find in it.
+    TypeError
+        If an option is misspelt, or rankings come without `train`.
 
     Examples
     --------
@@ -88,9 +113,10 @@ def evaluate(
     >>> evaluate(model, test=[[0], [2]], histories=[[1], [1]], k=1)["recall@1"]
     0.5
     """
+    refuse_unknown(options, RecommendOptions.__annotations__)
     ks, columns = _depths(k), Columns(user, item, value, time)
     rank: Ranker
-    if isinstance(model, EASE):
+    if isinstance(model, Recommender):
         if any(argument is not None for argument in (train, *columns)):
             raise TypeError(
                 "a fitted model knows its training data and columns, times included, from fit; "
@@ -126,24 +152,24 @@ def evaluate(
     return result
 
 
-def _as_served(model: EASE | None, options: dict[str, Any]) -> dict[str, Any]:
+def _as_served(model: Recommender | None, options: Mapping[str, Any]) -> dict[str, Any]:
     """The options, with `exclude_seen` as the model serves unless they say otherwise."""
     if options.get("exclude_seen") is not None or not (model and model.__sklearn_is_fitted__()):
-        return options
-    return options | {"exclude_seen": model._state().excludes_seen}
+        return dict(options)
+    return {**options, "exclude_seen": model._state().excludes_seen}
 
 
 def holdout(
-    data: Any,
+    data: Interactions,
     model: EASE | None = None,
     *,
-    user: Any = None,
-    item: Any = None,
-    value: Any = None,
-    time: Any = None,
-    item_features: Any = None,
+    user: ColumnName | None = None,
+    item: ColumnName | None = None,
+    value: ColumnName | None = None,
+    time: ColumnName | Matrix | None = None,
+    item_features: ItemFeatures | None = None,
     seed: int = 0,
-    **options: Any,
+    **options: Unpack[HoldoutOptions],
 ) -> Evaluation:
     """In one call, split the data, fit a new model on one part and evaluate it on the other.
 
@@ -161,16 +187,27 @@ def holdout(
     Returns
     -------
     Evaluation
+        The metrics by name, with the baselines', and a verdict. Print it for a report.
+
+    Raises
+    ------
+    ValueError
+        If the data is too small to split.
+    TypeError
+        If an option is misspelt.
 
     Examples
     --------
     >>> holdout([[1] * 5] * 4, k=1)["recall@1"]
     1.0
     """
+    refuse_unknown(options, HoldoutOptions.__annotations__)
+    _depths(options.get("k", DEPTHS))
     train, test, _ = _splits.split(data, user=user, item=item, time=time, seed=seed)
     fitted = EASE() if model is None else copy.copy(model)
     fitted.fit(train, user=user, item=item, value=value, time=time, item_features=item_features)
     # The two parts share no event, so there is no leak to look for.
-    result = evaluate(fitted, test, **_as_served(model, options) | {"allow_overlap": True})
+    options["allow_overlap"] = True
+    result = evaluate(fitted, test, **_as_served(model, options))
     result.notes.append(_splits.describe(time))
     return result

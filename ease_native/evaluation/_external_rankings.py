@@ -8,11 +8,7 @@ from typing import Any
 import numpy as np
 
 from ease_native import Recommendations, _toolkit
-from ease_native._toolkit import (
-    Columns,
-    Labels,
-    Rows,
-)
+from ease_native._toolkit import Columns, Labels, Rows
 from ease_native.evaluation._metrics import Hits
 from ease_native.evaluation._report import Ranker
 from ease_native.evaluation._test_set import TestSet

@@ -7,13 +7,12 @@ settle which. Without them, the pattern of the whole test set has to.
 import numpy as np
 from scipy.special import bdtrc
 
-from ease_native import _toolkit
-from ease_native._toolkit import (
-    Events,
-    Rows,
-)
+from ease_native import Message, _toolkit
+from ease_native._toolkit import Events, Rows
 from ease_native.evaluation._test_set import TestSet
-from ease_native.typing import Array
+from ease_native.typing import (
+    Array,
+)
 
 # Without times, a share this large of this many pairs counts as all of them. The few others may
 # be pairs that a filter kept from the fit.
@@ -33,7 +32,7 @@ def refuse_leaks(test_set: TestSet, repeats_are_possible: bool = True) -> None:
     if test_set.given is not None and in_history.any():
         times = _latest(test_set, *test_set.given_events())
         leaked = _leaked_pairs(test_set, in_history, times)
-        _refuse(test_set, leaked, "the histories", "Take them out of histories=")
+        _refuse(test_set, leaked, "the histories", Message("Take them out of {histories=}"))
     if data.histories is None:
         return
     users = test_set.training_users()
@@ -54,22 +53,23 @@ def refuse_leaks(test_set: TestSet, repeats_are_possible: bool = True) -> None:
 
 def _refuse(test_set: TestSet, leaked: Array, where: str, remedy: str) -> None:
     if leaked.any():
-        message = (
-            f"{np.count_nonzero(leaked):,} of the {len(leaked):,} test pairs are already in "
-            f"{where}, so the figures would be wrong. {remedy}."
+        text = (
+            "{n_leaked:,} of the {n_pairs:,} test pairs are already in {where}, so the figures "
+            "would be wrong. {remedy}."
         )
         if not test_set.has_times():
-            message += (
+            text += (
                 " If they are later, repeat purchases, give both the fit and the test their times,"
-                " or pass allow_overlap=True."
+                " or pass {allow_overlap=True}."
             )
-        raise ValueError(message)
+        counts = {"n_leaked": np.count_nonzero(leaked), "n_pairs": len(leaked)}
+        raise ValueError(Message(text, where=where, remedy=remedy, **counts))
 
 
 def _latest(
     test_set: TestSet, rows: Rows, events: Events | None, users: Array
 ) -> tuple[Array, Array] | None:
-    """For each test pair, the latest time in `log` and the earliest in the test, if both are known.
+    """For each test pair, its latest time in `events` and earliest in the test, if both exist.
 
     `users` has the row in `rows` of each evaluated user.
     """

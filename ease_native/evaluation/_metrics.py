@@ -5,9 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ease_native import _toolkit
-from ease_native._toolkit import (
-    Rows,
-)
+from ease_native._toolkit import Rows
 from ease_native.typing import Array
 
 NAMES = ("recall", "capped_recall", "precision", "ndcg", "hit_rate", "mrr", "coverage")

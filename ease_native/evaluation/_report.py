@@ -1,4 +1,4 @@
-"""An evaluation's figures."""
+"""The results of an evaluation: its tables of metrics, its counts and its notes."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
@@ -9,7 +9,10 @@ from ease_native.evaluation import _baselines, _metrics, _printing, _verdict
 from ease_native.evaluation._metrics import Hits
 from ease_native.evaluation._test_set import TestSet
 from ease_native.evaluation._verdict import Subject
-from ease_native.typing import Array
+from ease_native.typing import (
+    Array,
+    Duration,
+)
 
 # Ranks under a test set's rules, and returns the hits with any notes on them.
 Ranker: TypeAlias = Callable[[TestSet], tuple[Hits, list[str]]]
@@ -93,7 +96,29 @@ class Comparison(Scores):
             self.known_users, self.new_visitors = among(known), among(~known)
 
     def best_baseline(self, metric: str) -> str:
-        """The name of the baseline with the highest `metric`; of equals, the simplest."""
+        """Name the baseline with the highest value of a metric, or the simplest of equals.
+
+        Parameters
+        ----------
+        metric : str
+            A metric of this table, such as "ndcg@20".
+
+        Returns
+        -------
+        str
+            A key of `baselines`.
+
+        Raises
+        ------
+        KeyError
+            If the table has no such metric.
+
+        Examples
+        --------
+        >>> from ease_native.evaluation import holdout
+        >>> holdout([[1] * 5] * 4, k=1).best_baseline("recall@1")
+        'popular'
+        """
         return max(self.baselines, key=lambda name: self.baselines[name][metric])
 
     def _groups(self) -> "dict[str, Comparison]":
@@ -119,9 +144,10 @@ class Evaluation(Comparison):
         The same test with seen items allowed for every ranker. It is there if they were excluded,
         and a twentieth or more of the test pairs are repeats.
     counts : dict
-        users, cold_users, pairs, cold_item_pairs, cold_items and repeat_pairs of the test set.
+        The test set's users, cold_users, pairs, cold_item_pairs, cold_items and repeat_pairs. A
+        cold user or item is one that the training data lacks.
     notes : list of str
-        How those were scored.
+        How each kind of test pair was scored, and what the baselines are.
     """
 
     def __init__(
@@ -129,7 +155,7 @@ class Evaluation(Comparison):
         test_set: TestSet,
         rank: Ranker,
         ks: Sequence[int],
-        recent: Any = None,
+        recent: Duration | None = None,
         subject: Subject = "model",
         metric: str | None = None,
         n_trials: int = 1,
@@ -166,6 +192,13 @@ class Evaluation(Comparison):
             Each has a metric, ranker, value, error, model_lead, lead_error, table and users. The
             table "all" comes first. In the others, the table's name also precedes the metric, as
             in "new_visitors/recall@20", so that a metric and a ranker name one row.
+
+        Examples
+        --------
+        >>> from ease_native.evaluation import holdout
+        >>> row = holdout([[1] * 5] * 4, k=1).records()[0]
+        >>> row["metric"], row["ranker"], row["value"]
+        ('recall@1', 'model', 1.0)
         """
         return [
             {

@@ -10,9 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ease_native._toolkit import (
-    Dataset,
-)
+from ease_native._toolkit import Dataset
 from ease_native._trials import mean_square
 from ease_native.evaluation._search import Axis, Point
 from ease_native.parameters import declarations

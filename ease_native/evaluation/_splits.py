@@ -7,39 +7,49 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from ease_native import _toolkit
-from ease_native._toolkit import (
-    Columns,
-    Rows,
+from ease_native import Message, _toolkit
+from ease_native._toolkit import Columns, Rows
+from ease_native.typing import (
+    Array,
+    ColumnName,
+    Duration,
+    Histories,
+    Interactions,
+    Matrix,
+    Moment,
 )
-from ease_native.typing import Array
 
 # The share of the interactions that a split by time holds out, unless told otherwise.
 LATEST = 0.1
 
 
 class Split(NamedTuple):
-    """Tables of the input's kind with all its columns, or CSR matrices of its shape.
+    """The parts of the data, as tables of its kind with all its columns, or as CSR matrices.
 
     Attributes
     ----------
-    train : what to fit on.
-    test : what to find.
-    histories : what to recommend from; None where that is the training data.
+    train : table or matrix
+        The interactions to fit on.
+    test : table or matrix
+        The interactions that the model should find.
+    histories : table or matrix, or None
+        The interactions to recommend from. It is None where those are the training data.
     """
 
     train: Any
     test: Any
-    histories: Any = None
+    histories: Histories | None = None
 
 
 class _Cutter:
+    """Reads the data once, and cuts parts from it in the form in which it came."""
+
     def __init__(self, data: Any, columns: Columns) -> None:
         self.data = _toolkit.collected(data)
         self.source = _toolkit.read_interactions(self.data, columns, "data")
 
     def events(self, chosen: Array) -> Any:
-        """Those of a table's rows, or of a matrix's entries."""
+        """The chosen rows of a table, or the chosen entries of a matrix."""
         if self.source.kept is not None:
             return _toolkit.take(self.data, np.flatnonzero(self.source.kept)[chosen])
         single = getattr(self.data, "dtype", None) in (np.float32, np.bool_)
@@ -49,7 +59,7 @@ class _Cutter:
         return part if sp.isspmatrix(self.data) else sp.csr_array(part)
 
     def pairs(self, chosen: Array) -> Any:
-        """Every repeat of those pairs of a user and an item."""
+        """All the interactions of the chosen pairs of a user and an item."""
         return self.events(chosen[self._entries])
 
     @cached_property
@@ -75,11 +85,35 @@ def _some_of_each(rows: Rows, share: float, rng: np.random.Generator) -> Array:
 
 
 def split_items(
-    data: Any, share: float = 0.2, *, user: Any = None, item: Any = None, seed: int = 0
+    data: Interactions,
+    share: float = 0.2,
+    *,
+    user: ColumnName | None = None,
+    item: ColumnName | None = None,
+    seed: int = 0,
 ) -> Split:
     """Hold out a share of each user's items, with all their repeats.
 
-    It is rounded down, but a user with two items or more gives at least one.
+    Parameters
+    ----------
+    data : table or matrix
+        The interactions, as for `EASE.fit`.
+    share : float
+        Between 0 and 1. It is rounded down, but a user with two items or more gives at least one.
+    user, item : str, optional
+        A table's columns of ids.
+    seed : int
+        The seed of the random choice.
+
+    Returns
+    -------
+    Split
+        The train and test parts.
+
+    Raises
+    ------
+    ValueError
+        If no user has two items.
 
     Examples
     --------
@@ -93,18 +127,38 @@ def split_items(
 
 
 def split_users(
-    data: Any,
+    data: Interactions,
     n_users: float = 0.2,
     share: float = 0.2,
     *,
-    user: Any = None,
-    item: Any = None,
+    user: ColumnName | None = None,
+    item: ColumnName | None = None,
     seed: int = 0,
 ) -> Split:
     """The paper's protocol: hold out whole users, and find a share of their items from the rest.
 
-    `n_users` is a count or a share of those who have two items or more. In a matrix, their rows of
-    `train` are left empty.
+    Parameters
+    ----------
+    data : table or matrix
+        The interactions, as for `EASE.fit`.
+    n_users : int or float
+        How many users to hold out: a count, or a share of those who have two items or more.
+    share : float
+        The share of each such user's items that goes to the test. The rest is their history.
+    user, item : str, optional
+        A table's columns of ids.
+    seed : int
+        The seed of the random choice.
+
+    Returns
+    -------
+    Split
+        All three parts. In a matrix, the held-out users' rows of `train` are empty.
+
+    Raises
+    ------
+    ValueError
+        If too few users have two items, or none would be left to train on.
 
     Examples
     --------
@@ -131,25 +185,39 @@ def split_users(
 
 
 def split_time(
-    data: Any,
-    cutoff: Any = None,
-    horizon: Any = None,
+    data: Interactions,
+    cutoff: Moment | None = None,
+    horizon: Duration | None = None,
     *,
-    user: Any = None,
-    item: Any = None,
-    time: Any,
+    user: ColumnName | None = None,
+    item: ColumnName | None = None,
+    time: ColumnName | Matrix,
 ) -> Split:
     """Train on what came before `cutoff`, and test on the `horizon` from then on.
 
     Parameters
     ----------
+    data : table or matrix
+        The interactions, as for `EASE.fit`.
     cutoff : date, ISO text or number, optional
         By default, one horizon before the end; with neither, the last tenth of the interactions
         is held out. A date without a time zone is in UTC.
     horizon : number or timedelta, optional
         A number is in days if the times are dates. By default, up to the end.
-    user, item, time
-        As for `EASE.fit`.
+    user, item : str, optional
+        A table's columns of ids.
+    time : str or matrix
+        A table's column of times; for a matrix, a matrix of numbers of the same shape.
+
+    Returns
+    -------
+    Split
+        The train and test parts.
+
+    Raises
+    ------
+    ValueError
+        If either part would be empty, or a stray time far after the others would decide the split.
 
     Examples
     --------
@@ -161,7 +229,7 @@ def split_time(
     cutter = _Cutter(data, Columns(user, item, None, time))
     events = cutter.source.events
     if events is None or events.times is None or not len(times := events.times):
-        raise ValueError("a split by time needs interactions, and their times as time=")
+        raise ValueError(Message("a split by time needs interactions, and their times as {time=}"))
     length = np.inf if horizon is None else _toolkit.duration(horizon, events.dated, "horizon")
     if cutoff is None:
         _toolkit.refuse_stray_times(
@@ -187,16 +255,50 @@ def split_time(
 
 
 def split(
-    data: Any, *, user: Any = None, item: Any = None, time: Any = None, seed: int = 0
+    data: Interactions,
+    *,
+    user: ColumnName | None = None,
+    item: ColumnName | None = None,
+    time: ColumnName | Matrix | None = None,
+    seed: int = 0,
 ) -> Split:
-    """`split_time` where there are times, since a random split flatters; else `split_items`."""
+    """Make the default split: `split_time` where there are times, and `split_items` otherwise.
+
+    A random split trains on the future, and so flatters a model.
+
+    Parameters
+    ----------
+    data : table or matrix
+        The interactions, as for `EASE.fit`.
+    user, item : str, optional
+        A table's columns of ids.
+    time : str or matrix, optional
+        A table's column of times; for a matrix, a matrix of numbers of the same shape.
+    seed : int
+        The seed of the random choice.
+
+    Returns
+    -------
+    Split
+        The train and test parts.
+
+    Raises
+    ------
+    ValueError
+        If the data is too small to split.
+
+    Examples
+    --------
+    >>> split(np.ones((3, 10))).test.nnz
+    6
+    """
     if time is None:
         return split_items(data, user=user, item=item, seed=seed)
     return split_time(data, user=user, item=item, time=time)
 
 
-def describe(time: Any) -> str:
-    """What `split` did."""
+def describe(time: object) -> str:
+    """Say what `split` held out, for the notes of a report."""
     if time is None:
         return (
             "A random fifth of each user's items was held out. If the data has times, name their "

@@ -1,25 +1,24 @@
 """A test set that has been matched to the training data, ready to score any number of rankings."""
 
 import copy
+from collections.abc import Collection, Iterable, Mapping
 from itertools import chain
 from typing import Any, Self
 
 import numpy as np
 
-from ease_native import _toolkit
-from ease_native._toolkit import (
-    Columns,
-    Dataset,
-    Events,
-    Labels,
-    Rows,
-    TieOrder,
-    Weights,
-)
+from ease_native import Message, _toolkit
+from ease_native._toolkit import Columns, Dataset, Events, Labels, Rows, TieOrder, Weights
 from ease_native.evaluation._metrics import Hits
-from ease_native.typing import Array
+from ease_native.typing import (
+    Array,
+)
 
-OPTIONS = ("exclude_seen", "allow", "deny", "candidates", "exclude", "boost", "unknown_users")
+
+def refuse_unknown(options: Iterable[str], known: Collection[str]) -> None:
+    """Raise TypeError for a misspelt keyword, as Python would for a parameter of its own."""
+    if unknown := sorted(set(options) - set(known)):
+        raise TypeError(f"there is no option {unknown[0]!r}; there are {', '.join(known)}")
 
 
 def _columns_of(table: Any, data: Dataset) -> Columns:
@@ -61,12 +60,8 @@ class TestSet:
     __test__ = False  # pytest would take the name for a class of tests
 
     def __init__(
-        self, data: Dataset, test: Any, histories: Any, options: dict[str, Any], n_threads: int
+        self, data: Dataset, test: Any, histories: Any, options: Mapping[str, Any], n_threads: int
     ) -> None:
-        if unknown := sorted(options.keys() - OPTIONS):
-            raise TypeError(
-                f"there is no option {unknown[0]!r}; recommend has {', '.join(OPTIONS)}"
-            )
         self.test = _toolkit.collected(test)
         self.data, self.given, self.n_threads = data, _toolkit.collected(histories), n_threads
         relevant, self.user_ids, self.items = _read_test(self.test, data)
@@ -92,9 +87,8 @@ class TestSet:
         self._origin = self._find_users(options.get("unknown_users", "popular"))
         self.histories = self.histories_in(data)
         if histories is None and not len(self.histories.indices):
-            _toolkit.warn(
-                "no user of test has training data; for users who were held out, pass histories="
-            )
+            remedy = "for users who were held out, pass {histories=}"
+            _toolkit.warn(Message("no user of test has training data; " + remedy))
 
     def with_repeats(self) -> Self:
         """The same pairs and filters, but that a ranker may offer what a user already has."""
@@ -130,10 +124,9 @@ class TestSet:
             return _toolkit.histories(self.data, ids, None, unknown_users)[0].origin
         n_users = _toolkit.histories(self.data, None, None, unknown_users)[0].n_rows
         if self.n_rows != n_users:
-            raise ValueError(
-                f"test needs a row for each of the {n_users:,} training users, but has "
-                f"{self.n_rows:,}; for other users, pass histories="
-            )
+            text = "test needs a row for each of the {n_users:,} training users, but has {n_rows:,}"
+            text += "; for other users, pass {histories=}"
+            raise ValueError(Message(text, n_users=n_users, n_rows=self.n_rows))
         return self.evaluated_users
 
     def of_users(self, rows: Rows, named: Labels | None = None) -> Rows:

@@ -5,26 +5,26 @@ import math
 import textwrap
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, Unpack
 
 from ease_native import EASE, PrecisionError, _toolkit
-from ease_native._toolkit import (
-    Columns,
-    Dataset,
-    Progress,
-    Rows,
-    TieOrder,
-    Weights,
-)
+from ease_native._toolkit import Columns, Dataset, Progress, Rows, TieOrder, Weights
 from ease_native._trials import Trials
 from ease_native.evaluation import _leaks, _metrics, _search, _splits
+from ease_native.evaluation._evaluate import EvaluateOptions
 from ease_native.evaluation._printing import WIDTH
 from ease_native.evaluation._report import Evaluation, has_common_repeats
 from ease_native.evaluation._search import Point
 from ease_native.evaluation._space import SCALES, SEARCHES, VARIANTS, Space
 from ease_native.evaluation._splits import Split
-from ease_native.evaluation._test_set import TestSet
-from ease_native.parameters import checked
+from ease_native.evaluation._test_set import TestSet, refuse_unknown
+from ease_native.parameters import ParameterKeywords, checked
+from ease_native.typing import (
+    ColumnName,
+    Interactions,
+    ItemFeatures,
+    Matrix,
+)
 
 logger = logging.getLogger("ease_native")
 
@@ -32,6 +32,10 @@ logger = logging.getLogger("ease_native")
 RANKINGS_PER_FIT = 6
 
 HitsByRule: TypeAlias = dict[bool, _metrics.Hits]  # by the value of exclude_seen
+
+
+class TuneOptions(ParameterKeywords, EvaluateOptions, total=False):
+    regularization: float
 
 
 @dataclass(frozen=True)
@@ -66,18 +70,18 @@ class Tuning:
 
 
 def tune(
-    data: Any,
+    data: Interactions,
     *,
-    user: Any = None,
-    item: Any = None,
-    value: Any = None,
-    time: Any = None,
-    item_features: Any = None,
+    user: ColumnName | None = None,
+    item: ColumnName | None = None,
+    value: ColumnName | None = None,
+    time: ColumnName | Matrix | None = None,
+    item_features: ItemFeatures | None = None,
     variants: bool | Collection[str] = False,
     metric: str = "ndcg@20",
     split: Split | None = None,
     seed: int = 0,
-    **settings: Any,
+    **settings: Unpack[TuneOptions],
 ) -> Tuning:
     """Find the best parameters on a validation split, and fit all the data with them.
 
@@ -119,8 +123,10 @@ def tune(
     True
     """
     name, k = _metrics.parse(metric)
+    refuse_unknown(settings, TuneOptions.__annotations__)
+    options: dict[str, Any] = dict(settings)
     defaults = EASE().get_params()
-    fixed = {key: settings.pop(key) for key in defaults if key in settings}
+    fixed = {key: options.pop(key) for key in defaults if key in options}
     names = _names(variants, time is not None, item_features is not None, fixed)
     start = defaults | fixed
     # Only a searched dropout may make up for a regularization of 0.
@@ -131,8 +137,8 @@ def tune(
         split = _splits.split(data, user=user, item=item, time=time, seed=seed)
     split = Split(*map(_toolkit.collected, split))
     train = _toolkit.read_dataset(split.train, Columns(user, item, value, time), item_features)
-    recent, allow_overlap = settings.pop("recent", None), settings.pop("allow_overlap", False)
-    test_set = TestSet(train, split.test, split.histories, settings, n_threads)
+    recent, allow_overlap = options.pop("recent", None), options.pop("allow_overlap", False)
+    test_set = TestSet(train, split.test, split.histories, options, n_threads)
     if is_given and not allow_overlap:
         _leaks.refuse_leaks(test_set, repeats_are_possible=not _shares_rows(split, data))
     search = _Search(test_set, names, start, name, k)
