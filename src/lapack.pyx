@@ -310,3 +310,10 @@ def add_gram(const real[:, ::1] x, double sign, real[:, ::1] out, Job job):
     cdef int n = out.shape[0]
     with nogil:
         syrk(job, N, n, x.shape[0], <real>sign, <real*>&x[0, 0], n, &out[0, 0], n)
+
+
+def add_product(const real[:, ::1] a, const real[:, ::1] b, real[:, ::1] out, Job job):
+    """Add a @ b to out."""
+    cdef int m = out.shape[1], n = out.shape[0], k = a.shape[1]
+    with nogil:
+        gemm(job, N, N, m, n, k, <real>1, <real*>&b[0, 0], m, <real*>&a[0, 0], k, &out[0, 0], m)

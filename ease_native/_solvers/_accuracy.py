@@ -140,8 +140,12 @@ def check(
             solved = _columns(problem, solved, diagonal, items)
             sizes.extend(np.abs(exact).max(axis=0))
             misses.extend(np.abs(solved - exact).max(axis=0))
-        allowed = np.minimum(OF_COLUMN * np.array(sizes), OF_LARGEST * max(sizes)) + NOISE
-        share = np.max(misses / allowed)
+        require_within_tolerance(np.array(misses), np.array(sizes))
+
+
+def require_within_tolerance(errors: Array, sizes: Array) -> None:
+    """Raises Inaccurate unless columns of B pass, given each one's largest error and weight."""
+    share = np.max(errors / (np.minimum(OF_COLUMN * sizes, OF_LARGEST * sizes.max()) + NOISE))
     if not share <= 1:
         raise Inaccurate(f"the error is {share:.2g} times the limit")
     logger.info("Accepted: the error is %.2g of the limit", share)
