@@ -3,21 +3,20 @@
 import inspect
 from typing import Any, Self
 
-from ease_native._data import _dataset, _edits
+from ease_native._data import _edits
 from ease_native._data._dataset import Dataset
 from ease_native._data._ids import Labels
 from ease_native._data._tables import Columns
-from ease_native._errors import Message
 from ease_native._linalg._accumulator import AccumulatedGram, GramAccumulator
 from ease_native._linalg._given_gram import GivenGram
 from ease_native._linalg._gram import Gram
-from ease_native._recommender import Recommender
+from ease_native._recommender import Recommender, refuse_target
 from ease_native._solvers import _solver, _woodbury
 from ease_native._solvers._problem import Problem, Settings
 from ease_native._state import State
 from ease_native._storage import _metadata
 from ease_native._weights._base import Weights
-from ease_native.parameters import Parameters, _numpydoc, checked
+from ease_native.parameters import Parameters, _numpydoc
 from ease_native.typing import (
     ColumnName,
     Ids,
@@ -48,6 +47,7 @@ class EASE(Parameters, Recommender):
     """
 
     _parameter_class = Parameters
+    _kind = "EASE"
 
     def fit(
         self,
@@ -106,7 +106,7 @@ class EASE(Parameters, Recommender):
         >>> EASE().fit(orders, user="who", item="what").recommend([2], k=1).items.tolist()
         [['pegs']]
         """
-        _refuse_target(y)
+        refuse_target(y)
         self._fitted = self._first_state(X, Columns(user, item, value, time), item_features)
         return self
 
@@ -114,7 +114,7 @@ class EASE(Parameters, Recommender):
         self, X: Interactions, columns: Columns, item_features: ItemFeatures | None
     ) -> State:
         self.check_parameters()
-        return self._new_state(_dataset.read(X, columns, item_features))
+        return self._new_state(self._read(X, columns, item_features))
 
     def fit_gram(self, G: Matrix | GramAccumulator, *, items: Ids | None = None) -> Self:
         """Learn the weights from the Gram matrix G = X'X, without the interactions themselves.
@@ -219,7 +219,7 @@ class EASE(Parameters, Recommender):
         >>> model.recommend(histories=[[1]], k=2).items.tolist()
         [[0, 2]]
         """
-        _refuse_target(y)
+        refuse_target(y)
         columns = Columns(user, item, value, time)
         if self._fitted is None:
             first = self._first_state(X, columns, item_features)
@@ -241,9 +241,6 @@ class EASE(Parameters, Recommender):
 
         return self._refit(edit)
 
-    def check_parameters(self) -> None:
-        checked(self._parameters())
-
     def _learn(self, data: Dataset, parameters: dict[str, Any]) -> tuple[Dataset, Weights]:
         settings = Settings.checked(parameters)
         data = data.decayed(settings.half_life)
@@ -254,10 +251,3 @@ class EASE(Parameters, Recommender):
 
 
 EASE.__doc__ = inspect.cleandoc(EASE.__doc__ or "").format(parameters=_numpydoc())
-
-
-def _refuse_target(y: None) -> None:
-    if y is not None:
-        raise TypeError(
-            Message("fit takes no y; name a table's columns with {user=}, {item=} and {value=}")
-        )

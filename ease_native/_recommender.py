@@ -3,15 +3,17 @@
 import copy
 from collections.abc import Callable
 from dataclasses import fields, replace
+from importlib import import_module
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
-from ease_native._data import _edits
+from ease_native._data import _dataset, _edits
 from ease_native._data._csr import Rows
 from ease_native._data._dataset import Dataset
 from ease_native._data._ids import as_list
-from ease_native._errors import DamagedModelError, NotFittedError
+from ease_native._data._tables import Columns
+from ease_native._errors import DamagedModelError, Message, NotFittedError
 from ease_native._estimator import Estimator
 from ease_native._ranking import _rank, _request
 from ease_native._ranking._results import Recommendations
@@ -23,6 +25,7 @@ from ease_native._storage._atomic import Origin
 from ease_native._storage._metadata import Metadata
 from ease_native._weights import _pruned
 from ease_native._weights._base import Weights
+from ease_native.parameters import checked
 from ease_native.typing import (
     Array,
     Boost,
@@ -31,6 +34,7 @@ from ease_native.typing import (
     History,
     Id,
     Ids,
+    ItemFeatures,
     Json,
     Moment,
 )
@@ -52,7 +56,14 @@ class Recommender(Estimator):
 
     n_threads: int | None
     _parameter_class: ClassVar[type[Any]]  # The dataclass whose fields are the model's parameters.
+    _kind: ClassVar[str]  # The model's public name, by which a saved file says which one it is.
     _fitted: State | None = None
+
+    def _read(
+        self, X: Any, columns: Columns, item_features: ItemFeatures | None = None, name: str = "X"
+    ) -> Dataset:
+        """Read the arguments of `fit`."""
+        return _dataset.read(X, columns, item_features, name)
 
     def _learn(self, data: Dataset, parameters: dict[str, Any]) -> tuple[Dataset, Weights]:
         """Solve the weights. The data comes back with its histories as the weights score them."""
@@ -73,13 +84,13 @@ class Recommender(Estimator):
         Traceback (most recent call last):
         ValueError: dropout must be a finite number from 0 to 1, not 2
         """
-        raise NotImplementedError
+        checked(self._parameters(), self._parameter_class)
 
     def _new_state(self, data: Dataset) -> State:
         """The result of a first fit on this data."""
         parameters = self._parameters()
         data, weights = self._learn(data, parameters)
-        return State.of(data, parameters, weights, _metadata.of_new_fit())
+        return State.of(data, parameters, weights, _metadata.of_new_fit(), self._kind)
 
     def forget(
         self,
@@ -175,7 +186,7 @@ class Recommender(Estimator):
             self.check_parameters()
             parameters = self._parameters()
             data, weights = edit(state, parameters)
-            new = State.of(data, parameters, weights, _metadata.updated(state.metadata))
+            new = State.of(data, parameters, weights, _metadata.updated(state.metadata), self._kind)
             return replace(new, origin=state.origin)
 
         return self._swap(refitted)
@@ -636,7 +647,8 @@ class Recommender(Estimator):
         Returns
         -------
         model
-            The model as it was saved.
+            The model as it was saved. The file says which model it is, so `EASE.load` and
+            `Recommender.load` both open any of them.
 
         Raises
         ------
@@ -660,8 +672,10 @@ class Recommender(Estimator):
             state = State.from_arrays(
                 _archive.read(path, _format.MAPPED_ARRAYS if mmap else (), verify)
             )
-            model = cls.__new__(cls)  # A subclass's constructor may take other arguments.
-            cls._parameter_class.__init__(model, **state.parameters)
+            saved = getattr(import_module("ease_native"), state.kind)
+            made: type[Self] = cls if issubclass(cls, saved) else saved
+            model = made.__new__(made)  # A subclass's constructor may take other arguments.
+            made._parameter_class.__init__(model, **state.parameters)
             model.check_parameters()
         except (
             ArithmeticError,
@@ -689,3 +703,10 @@ class Recommender(Estimator):
         if state is None:
             raise NotFittedError("this model is not fitted yet; call fit, fit_gram or EASE.load")
         return state
+
+
+def refuse_target(y: None) -> None:
+    if y is not None:
+        raise TypeError(
+            Message("fit takes no y; name a table's columns with {user=}, {item=} and {value=}")
+        )

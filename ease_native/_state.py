@@ -23,14 +23,20 @@ class State(Dataset):
     parameters: dict[str, Any]  # The values that it was fitted with.
     weights: Weights
     metadata: Metadata = field(default_factory=dict)
+    kind: str = "EASE"  # The public name of the model.
     origin: Origin | None = None  # The file that it was loaded from. It is not saved or pickled.
 
     @classmethod
     def of(
-        cls, data: Dataset, parameters: dict[str, Any], weights: Weights, metadata: Metadata
+        cls,
+        data: Dataset,
+        parameters: dict[str, Any],
+        weights: Weights,
+        metadata: Metadata,
+        kind: str = "EASE",
     ) -> Self:
         parts = {part.name: getattr(data, part.name) for part in fields(Dataset)}
-        return cls(**parts, parameters=parameters, weights=weights, metadata=metadata)
+        return cls(**parts, parameters=parameters, weights=weights, metadata=metadata, kind=kind)
 
     @lazy
     def excludes_seen(self) -> bool:
@@ -46,7 +52,7 @@ class State(Dataset):
         return replace(self, weights=weights, users=None, histories=None, events=None, tags=None)
 
     def to_arrays(self) -> dict[str, Array]:
-        return _format.to_arrays(self, self.parameters, self.weights, self.metadata)
+        return _format.to_arrays(self, self.parameters, self.weights, self.metadata, self.kind)
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array]) -> Self:

@@ -1,4 +1,4 @@
-"""The parameters of `EASE`, each declared once.
+"""The parameters of the models, each declared once.
 
 The constructor, its docstring, the checks, the command's options and the search in `tune` are all
 made from these declarations. This module imports nothing slow, so the command's help stays quick.
@@ -12,9 +12,18 @@ from datetime import timedelta
 from functools import partial
 from typing import Any, Literal, NamedTuple, TypedDict
 
-from ease_native._runtime._checks import in_range, positive_int
+from ease_native._runtime._checks import in_range, positive_float, positive_int
 
-__all__ = ["Declaration", "ParameterKeywords", "Parameters", "Search", "checked", "declarations"]
+__all__ = [
+    "Declaration",
+    "HigherOrderParameters",
+    "ParameterKeywords",
+    "Parameters",
+    "Search",
+    "SequentialParameters",
+    "checked",
+    "declarations",
+]
 
 
 class Search(NamedTuple):
@@ -208,8 +217,82 @@ class ParameterKeywords(TypedDict, total=False):
     n_threads: int | None
 
 
-def declarations() -> dict[str, Declaration]:
-    """Describe every parameter.
+def _as_in_ease(name: str, default: object, **changed: Any) -> Any:
+    """A parameter that means the same as in `EASE`."""
+    (parameter,) = (parameter for parameter in fields(Parameters) if parameter.name == name)
+    return _declare(default, **parameter.metadata["declaration"]._replace(**changed)._asdict())
+
+
+@dataclass(eq=False, repr=False)
+class SequentialParameters:
+    """The parameters of `SequentialEASE` as attributes."""
+
+    regularization: float = _as_in_ease("regularization", 200.0)
+    _: KW_ONLY
+    dropout: float = _as_in_ease("dropout", 2 / 3, search=Search("always"))
+    decay: float = _declare(
+        0.7,
+        "How much an item counts against the one that came after it. A low value follows the "
+        "latest item alone, and 1 ignores the order of a history. From 0 to 1.",
+        check=_from_0_to_1,
+        changes="gram",
+        search=Search("always", (0.7, 0.1, 0, 1)),
+    )
+    floor: float = _declare(
+        0.3,
+        "The least that one of the latest 50 items counts in the fit, so that lasting tastes are "
+        "learned too. From 0 to 1.",
+        check=_from_0_to_1,
+        changes="gram",
+        search=Search("always", (0.3, 0.15, 0, 1)),
+    )
+    reverse: float = _declare(
+        0.3,
+        "How much an item that often comes before another is also recommended after it. Use 0 "
+        "where the order is strict, as with episodes. From 0 to 1.",
+        check=_from_0_to_1,
+        changes="inverse",
+        search=Search("always", (0.3, 0.2, 0, 1)),
+    )
+    n_threads: int | None = _as_in_ease("n_threads", None)
+
+
+@dataclass(eq=False, repr=False)
+class HigherOrderParameters:
+    """The parameters of `HigherOrderEASE` as attributes."""
+
+    regularization: float = _as_in_ease(
+        "regularization",
+        500.0,
+        help="The ridge penalty of the single items' weights. Above 0.",
+        check=positive_float,
+    )
+    _: KW_ONLY
+    n_pairs: int = _declare(
+        3000,
+        "How many pairs of items become features: those that the most users have. Each costs as "
+        "much time and memory as one more item. At least 1.",
+        check=positive_int,
+        changes="gram",
+    )
+    pair_regularization: float = _declare(
+        5000.0,
+        "The ridge penalty of the pairs' weights. The larger it is, the closer the model comes to "
+        "plain EASE. Above 0.",
+        check=positive_float,
+        changes="inverse",
+        search=Search("always"),
+    )
+    n_threads: int | None = _as_in_ease("n_threads", None)
+
+
+def declarations(of: type[Any] = Parameters) -> dict[str, Declaration]:
+    """Describe every parameter of a model.
+
+    Parameters
+    ----------
+    of : class
+        The model's class, or that of its parameters. By default it is EASE.
 
     Returns
     -------
@@ -221,16 +304,18 @@ def declarations() -> dict[str, Declaration]:
     >>> declarations()["dropout"].changes
     'inverse'
     """
-    return {parameter.name: parameter.metadata["declaration"] for parameter in fields(Parameters)}
+    return {parameter.name: parameter.metadata["declaration"] for parameter in fields(of)}
 
 
-def checked(given: Mapping[str, object]) -> dict[str, Any]:
+def checked(given: Mapping[str, object], of: type[Any] = Parameters) -> dict[str, Any]:
     """Check values for the parameters, without any data.
 
     Parameters
     ----------
     given : dict
         Values by name.
+    of : class
+        The model's class, or that of its parameters. By default it is EASE.
 
     Returns
     -------
@@ -250,11 +335,11 @@ def checked(given: Mapping[str, object]) -> dict[str, Any]:
     Traceback (most recent call last):
     ValueError: dropout must be a finite number from 0 to 1, not 2
     """
-    known = declarations()
+    known = declarations(of)
     if unknown := given.keys() - known.keys():
         raise TypeError(f"there is no parameter {min(unknown)!r}; there are {', '.join(known)}")
     values = {
-        name: declaration.check(name, given.get(name, getattr(Parameters, name)))
+        name: declaration.check(name, given.get(name, getattr(of, name)))
         for name, declaration in known.items()
     }
     if not values["regularization"] and not values["dropout"]:
@@ -262,10 +347,10 @@ def checked(given: Mapping[str, object]) -> dict[str, Any]:
     return values
 
 
-def _numpydoc() -> str:
+def _numpydoc(of: type[Any] = Parameters) -> str:
     """The body of a docstring's section "Parameters"."""
     entries = []
-    for parameter in fields(Parameters):
+    for parameter in fields(of):
         help = parameter.metadata["declaration"].help
         entries.append(f"{parameter.name} : default {parameter.default!r}")
         entries += textwrap.wrap(help, 88, initial_indent="    ", subsequent_indent="    ")

@@ -57,6 +57,9 @@ History: TypeAlias = Ids | Mapping[Any, float] | Interactions
 Histories: TypeAlias = Iterable[Ids | Mapping[Any, float]] | Interactions
 """Several users' items: a list of ids or a dict of values for each, or a matrix or table."""
 
+Sequences: TypeAlias = Iterable[Ids]
+"""A list of item ids for each user, oldest first."""
+
 ItemFeatures: TypeAlias = Table | Mapping[Any, Iterable[Hashable]] | Matrix
 """The items' tags: a table, a dict of each item's tags, or a matrix of items x features."""
 

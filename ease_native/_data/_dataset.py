@@ -23,9 +23,10 @@ class Dataset:
     users: Labels | None = None
     histories: Rows | None = None
     columns: Columns = field(default_factory=Columns)
-    events: Events | None = None  # only with times
+    events: Events | None = None  # only with times, or with sequences
     recency: Recency | None = None  # that the histories have been decayed by
     recent_popularity: Array | None = None  # with `recency`: each user counts as their pair decays
+    decay: float | None = None  # what an item counts against the next, if histories are sequences
     tags: Rows | None = None
     numbered: bool = False  # it came as a matrix
     retired: Array | None = None  # a matrix's forgotten items, which stay as empty columns

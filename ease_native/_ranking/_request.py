@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ease_native._data import _interactions, _tables
+from ease_native._data import _interactions, _sequences, _tables
 from ease_native._data._csr import Rows
 from ease_native._data._dataset import Dataset
 from ease_native._data._ids import Labels, as_ids, has_row_numbers
@@ -18,6 +18,8 @@ FOR_NEW_USERS = Message("; pass {histories=} for new users, or {unknown_users='p
 
 def given(state: Dataset, data: Any, name: str) -> tuple[Rows, Labels | None]:
     """Histories in any form, and the users that they name."""
+    if state.decay is not None:
+        return _sequences.per_user(state, data, name)
     return _interactions.per_user(data, state.items, state.columns, name, state.recency)
 
 
@@ -153,7 +155,7 @@ def one_history(state: Dataset, history: Any) -> Rows:
     history = _interactions.as_two_dimensional(history)
     if _tables.is_table(history) or (_interactions.is_matrix(history) and history.ndim == 2):
         data = history
-    elif isinstance(history, Mapping):
+    elif isinstance(history, Mapping) or state.decay is not None:
         data = [history]
     else:
         data = [_interactions.id_list(history, state.items, "history", state.columns.item)]

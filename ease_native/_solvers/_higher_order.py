@@ -11,6 +11,7 @@ import logging
 import numpy as np
 
 from ease_native._data._csr import Rows
+from ease_native._data._dataset import Dataset
 from ease_native._data._events import Events
 from ease_native._errors import PrecisionError
 from ease_native._linalg import _square
@@ -20,9 +21,10 @@ from ease_native._runtime import _memory
 from ease_native._runtime._progress import Progress
 from ease_native._runtime._steps import spans
 from ease_native._solvers import _accuracy, _dense_route, _solver
-from ease_native._solvers._problem import Problem, Settings
+from ease_native._solvers._problem import Problem, Settings, require_interactions
 from ease_native._weights._base import Weights
 from ease_native._weights._paired import PairedWeights, with_pairs
+from ease_native.parameters import HigherOrderParameters
 from ease_native.typing import Array
 
 logger = logging.getLogger("ease_native")
@@ -39,7 +41,7 @@ def frequent_pairs(histories: Rows, count: int, n_threads: int) -> Rows:
     with Progress("Counting pairs", gram.flops) as progress:
         gram.fill(together, n_threads, progress.advance)
     best, bar = np.empty(0, np.int64), 0.0
-    for rows in spans(n if count else 0, BLOCK / n):
+    for rows in spans(n, BLOCK / n):
         found = np.flatnonzero(np.tril(together[rows], rows.start - 1) > bar) + rows.start * n
         best = np.append(best, found)
         best = best[np.argsort(-together.take(best), kind="stable")[:count]]
@@ -47,11 +49,13 @@ def frequent_pairs(histories: Rows, count: int, n_threads: int) -> Rows:
     return Events(best // n, best % n, (n, n)).rows("the pairs")
 
 
-def fit(
-    histories: Rows, n_pairs: int, item_ridge: float, pair_ridge: float, n_threads: int
-) -> PairedWeights:
+def fit(data: Dataset, given: HigherOrderParameters, n_threads: int) -> PairedWeights:
     """The weights, in float32 if that keeps the promised precision."""
-    pairs = frequent_pairs(histories, n_pairs, n_threads)
+    require_interactions(data.popularity)
+    histories = data.histories
+    assert histories is not None
+    item_ridge, pair_ridge = given.regularization, given.pair_regularization
+    pairs = frequent_pairs(histories, given.n_pairs, n_threads)
     ridge = np.repeat([item_ridge, pair_ridge], [pairs.n_rows, len(pairs.indices)])
     # With a dropout of one half, each feature's penalty is the regularization plus its count.
     settings = Settings(regularization=ridge.min(), dropout=0.5, n_threads=n_threads)

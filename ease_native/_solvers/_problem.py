@@ -30,6 +30,11 @@ class Settings(Parameters):
         return cls(**values)
 
 
+def require_interactions(popularity: Array) -> None:
+    if not popularity.any():
+        raise ValueError("there are no interactions to learn from: the input is empty or all zeros")
+
+
 class Problem(NamedTuple):
     """All that a route needs in order to find the weights."""
 
@@ -39,10 +44,7 @@ class Problem(NamedTuple):
 
     @classmethod
     def of(cls, gram: Gram, popularity: Array, settings: Settings) -> Self:
-        if not popularity.any():
-            raise ValueError(
-                "there are no interactions to learn from: the input is empty or all zeros"
-            )
+        require_interactions(popularity)
         return cls(gram, np.where(popularity > 0, popularity, 1.0), settings)
 
     @classmethod

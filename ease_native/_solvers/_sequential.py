@@ -21,6 +21,7 @@ from ease_native._runtime._steps import spans
 from ease_native._runtime._threads import threads_for
 from ease_native._solvers import _accuracy, _costs, _inverse
 from ease_native._weights._dense import DenseWeights
+from ease_native.parameters import SequentialParameters
 from ease_native.typing import Array
 
 logger = logging.getLogger("ease_native")
@@ -46,8 +47,9 @@ class Regression(NamedTuple):
     n_threads: int
 
     @classmethod
-    def of(cls, sequences: Rows, popularity: Array, settings: Any, n_threads: int) -> Self:
-        """`settings` are the checked parameters of the model."""
+    def of(
+        cls, sequences: Rows, popularity: Array, settings: SequentialParameters, n_threads: int
+    ) -> Self:
         _memory.require(
             48 * len(sequences.indices),
             f"Ordering {len(sequences.indices):,} interactions",

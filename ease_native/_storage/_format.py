@@ -1,6 +1,7 @@
 """A fit as named arrays, and back. docs/file-format.md describes every array."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,23 +16,28 @@ from ease_native._storage._metadata import Metadata
 from ease_native._weights._base import Weights
 from ease_native._weights._dense import DenseWeights
 from ease_native._weights._factored import FactoredWeights
+from ease_native._weights._paired import PairedWeights
 from ease_native._weights._pruned import PrunedWeights
 from ease_native._weights._scales import Scales
 from ease_native.typing import Array
 
 VERSION = 3
 OLDEST_VERSION = 2
-FORMS: tuple[type[Weights], ...] = (DenseWeights, FactoredWeights, PrunedWeights)
+FORMS: tuple[type[Weights], ...] = (DenseWeights, FactoredWeights, PrunedWeights, PairedWeights)
+KINDS = ("EASE", "SequentialEASE", "HigherOrderEASE")
 MAPPED_ARRAYS = tuple(name for form in FORMS for name in form.mapped_arrays)
 
 
 def to_arrays(
-    data: Dataset, parameters: dict[str, Any], weights: Weights, metadata: Metadata
+    data: Dataset, parameters: dict[str, Any], weights: Weights, metadata: Metadata, kind: str
 ) -> dict[str, Array]:
     """The version comes first, since that name tells a model's file from any other."""
     assert weights.diagonal is not None
+    if "half_life" in parameters:
+        parameters = {**parameters, "half_life": data.recency and data.recency.half_life}
     about = {
-        "parameters": {**parameters, "half_life": data.recency and data.recency.half_life},
+        "model": kind,
+        "parameters": parameters,
         "columns": data.columns._asdict(),
         "recency": data.recency and data.recency._asdict(),
         "dated": data.events and data.events.dated,
@@ -62,7 +68,9 @@ def to_arrays(
     return arrays
 
 
-def from_arrays(arrays: Mapping[str, Array]) -> tuple[Dataset, dict[str, Any], Weights, Metadata]:
+def from_arrays(
+    arrays: Mapping[str, Array],
+) -> tuple[Dataset, dict[str, Any], Weights, Metadata, str]:
     """The arguments of `to_arrays`, from its result in this version or an older one."""
     stored = StoredArrays(arrays)
     version = stored.get("format_version", (), "i8")
@@ -77,7 +85,16 @@ def from_arrays(arrays: Mapping[str, Array]) -> tuple[Dataset, dict[str, Any], W
         raise ValueError(f"it has no array {missing[0]!r}")
     about = stored.json("about")
     data, metadata = _read_dataset(stored, about), _metadata.checked(about.get("metadata", {}))
-    return data, about["parameters"], _read_weights(stored, data), metadata
+    kind, weights = about.get("model", "EASE"), _read_weights(stored, data)
+    if kind not in KINDS:
+        raise ValueError(f"it holds the unknown model {kind!r}; upgrade ease-native")
+    if (kind == "HigherOrderEASE") != isinstance(weights, PairedWeights):
+        raise ValueError(f"its weights are not those of {kind}")
+    if kind == "SequentialEASE":
+        if data.users is not None and data.events is None:
+            raise ValueError("it has users, but not their sequences")
+        data = replace(data, decay=about["parameters"]["decay"])
+    return data, about["parameters"], weights, metadata, kind
 
 
 def _read_dataset(stored: StoredArrays, about: dict[str, Any]) -> Dataset:
@@ -89,7 +106,7 @@ def _read_dataset(stored: StoredArrays, about: dict[str, Any]) -> Dataset:
             raise ValueError("its items are out of order")
         users = Labels.from_array(stored["users"], "users")
         histories = stored.rows("histories", len(users), n_items)
-        if "log_times" in stored:
+        if "log_users" in stored:
             events = _read_events(stored, (len(users), n_items), bool(about["dated"]))
     if "tags_indptr" in stored:
         tags = stored.rows("tags", len(stored["tags_indptr"]) - 1, n_items)
