@@ -16,6 +16,7 @@ from ease_native._data._events import Events, Origin, reordered
 from ease_native._data._ids import Labels, as_list
 from ease_native._data._interactions import as_lists, as_named, encode, from_table, id_list
 from ease_native._data._interactions import is_matrix, per_user
+from ease_native._data._sequences import as_sequences, is_lists, order_of
 from ease_native._data._tables import Columns, collected, column_names, is_table, numbers
 from ease_native._data._tables import select, take
 from ease_native._data._tie_order import TieOrder

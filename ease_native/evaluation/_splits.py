@@ -17,6 +17,7 @@ from ease_native.typing import (
     Interactions,
     Matrix,
     Moment,
+    Sequences,
 )
 
 # The share of the interactions that a split by time holds out, unless told otherwise.
@@ -305,3 +306,63 @@ def describe(time: object) -> str:
             "column: a split by time is stricter."
         )
     return "The latest tenth of the interactions was held out, with any others of the same time."
+
+
+def split_last(
+    data: Interactions | Sequences,
+    *,
+    user: ColumnName | None = None,
+    item: ColumnName | None = None,
+    time: ColumnName | Matrix | None = None,
+) -> Split:
+    """Hold out each user's last item, which is the usual test of what comes next.
+
+    A user with one interaction stays in the training data. The other users' later interactions
+    stay there too, so this split flatters whatever follows fashion; `split_time` does not.
+
+    Parameters
+    ----------
+    data : table or lists
+        A table, or a list of item ids for each user, oldest first.
+    user, item, time
+        A table's columns, as for `SequentialEASE.fit`. Of equal times, the later row is the later
+        one. Rows that repeat the last item at the very same time are held out with it.
+
+    Returns
+    -------
+    Split
+        Two tables; or for lists, two lists that each have an element for every user.
+
+    Raises
+    ------
+    TypeError
+        If a table has no `time`.
+    ValueError
+        If no user has two interactions.
+
+    Examples
+    --------
+    >>> train, test, _ = split_last([["tent", "pegs", "mallet"], ["stove"]])
+    >>> train, test
+    ([['tent', 'pegs'], ['stove']], [['mallet'], []])
+    """
+    columns, nothing = Columns(user, item, None, time), "so there is nothing to hold out"
+    if _toolkit.is_lists(data, columns):
+        lists = _toolkit.as_sequences(data, "data")
+        if max(map(len, lists), default=0) < 2:
+            raise ValueError(f"no user has two items, {nothing}")
+        cuts = [(items, max(1, len(items) - 1)) for items in lists]
+        return Split([items[:cut] for items, cut in cuts], [items[cut:] for items, cut in cuts])
+    if time is None:
+        raise TypeError(Message("to know each user's last item, the split needs {time=}"))
+    cutter = _Cutter(data, columns)
+    events = cutter.source.events
+    assert events is not None
+    assert events.times is not None
+    counts = np.bincount(events.users, minlength=events.shape[0])
+    last = _toolkit.order_of(events)[np.cumsum(counts)[events.users] - 1]
+    held = (events.items == events.items[last]) & (events.times == events.times[last])
+    held &= (np.bincount(events.users, held, len(counts)) < counts)[events.users]
+    if not held.any():
+        raise ValueError(f"no user has two interactions, {nothing}")
+    return Split(cutter.events(~held), cutter.events(held))
