@@ -20,7 +20,9 @@ KERNEL_TESTS = [
     "tests/test_cases.py",
     "tests/solvers/test_exact.py",
     "tests/ranking/test_queries.py",
+    "tests/solvers/test_higher_order.py",
     "tests/solvers/test_reduction.py",
+    "tests/solvers/test_sequential.py",
     "tests/test_updates.py",
 ]
 # The tests that the sanitizers skip, as they test no kernel, or start and limit whole processes.
@@ -39,6 +41,7 @@ BENCHMARKS = [
     "speed.threads --data tiny",
     "speed.reduction --data households",
     "accuracy.baselines --data tiny --models EASE",
+    "accuracy.next_items --tiny --rows beauty beauty-tuned beauty-fit baskets baskets-fit",
     "regression --help",
 ]
 # The frameworks' requirements conflict, so each has a session, on the Python given here.
