@@ -48,6 +48,28 @@ def interactions(n_users, n_items, seed=0, kind="binary", density=0.1):
     return sp.csr_array(mask * values, dtype=np.float64)
 
 
+def sequences(n_users, n_items, longest, seed=0):
+    """Lists with repeats, in which an item tends to be followed by a slightly higher one."""
+    rng = np.random.default_rng(seed)
+    lengths = [longest, *rng.integers(1, longest + 1, n_users - 1)]
+    walks = (rng.integers(n_items) + rng.integers(-1, 5, length).cumsum() for length in lengths)
+    return [(walk % n_items).tolist() for walk in walks]
+
+
+def next_item_system(lists, regularization=200, dropout=2 / 3, decay=0.7, floor=0.3, reverse=0.3):
+    """S'S + diag(d) and R + reverse R', from S and T written out."""
+    items = np.unique(np.concatenate(lists))
+    rows = [(np.searchsorted(items, own), end) for own in lists for end in range(1, len(own))]
+    S, T = np.zeros((2, len(rows), len(items)))
+    for row, (own, end) in enumerate(rows):
+        latest = own[:end][::-1][:50]
+        np.add.at(S[row], latest, np.maximum(decay ** np.arange(len(latest)), floor))
+        T[row, own[end]] = 1
+    n_users = sum(np.isin(items, own) for own in lists)
+    d, R = regularization + n_users * dropout / (1 - dropout), S.T @ T
+    return S.T @ S + np.diag(d), R + reverse * R.T
+
+
 def assert_weights(B, expected):
     """The promised tolerance. 1e-12 is the oracle's own noise, for columns that are truly 0."""
     assert B.shape == expected.shape

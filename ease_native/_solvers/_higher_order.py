@@ -45,7 +45,7 @@ def frequent_pairs(histories: Rows, count: int, n_threads: int) -> Rows:
         found = np.flatnonzero(np.tril(together[rows], rows.start - 1) > bar) + rows.start * n
         best = np.append(best, found)
         best = best[np.argsort(-together.take(best), kind="stable")[:count]]
-        bar = together.flat[best[-1]] if len(best) == count else 0.0
+        bar = float(together.flat[best[-1]]) if len(best) == count else 0.0
     return Events(best // n, best % n, (n, n)).rows("the pairs")
 
 
