@@ -12,7 +12,7 @@ from ease_native import _native
 from ease_native._data import _dataset, _interactions, _strays
 from ease_native._data._csr import Rows
 from ease_native._data._dataset import Dataset
-from ease_native._data._events import Events, Origin, reordered
+from ease_native._data._events import Events, Provenance, reordered
 from ease_native._data._ids import Labels, as_list
 from ease_native._data._interactions import as_lists, as_named, encode, from_table, id_list
 from ease_native._data._interactions import is_matrix, per_user

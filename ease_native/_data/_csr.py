@@ -12,22 +12,22 @@ from ease_native.typing import Array
 
 
 class Rows(NamedTuple):
-    """Canonical CSR: each row's columns rise, and no zero is stored.
+    """A sparse matrix in canonical CSR form: each row's columns rise, and no zero is stored.
 
-    SciPy's classes take longer to construct than one recommendation does, and must store
-    the ones of a binary matrix. Rows that are still being built or only rearranged, and the
-    factors' right-hand sides, do without those two rules.
+    SciPy's classes are not used, because making one takes longer than a whole recommendation, and
+    they must store the ones of a binary matrix. Two kinds of rows may break the rules above: those
+    that are still being built or rearranged, and the right-hand sides of factored weights.
     """
 
     indptr: Array  # int64
     indices: Array  # int32
     values: Array | None  # float64, or None for all ones
     n_columns: int
-    origin: Array | None = None  # for training histories, each row's user: int32, -1 for nobody
+    origin: Array | None = None  # Of training histories only: each row's user, in int32, or -1.
 
     @classmethod
     def units(cls, columns: Array, n_columns: int) -> "Rows":
-        """One entry to a row."""
+        """A row for each of `columns`, which holds a single 1 in that column."""
         return cls(np.arange(len(columns) + 1, dtype=np.int64), columns, None, n_columns)
 
     @classmethod
@@ -37,6 +37,7 @@ class Rows(NamedTuple):
 
     @classmethod
     def stack(cls, parts: Sequence["Rows"]) -> "Rows":
+        """The rows of all the parts, one part below another."""
         starts = np.cumsum([0, *(len(part.indices) for part in parts)])
         ends = (part.indptr[1:] + start for part, start in zip(parts, starts, strict=False))
         binary = all(part.values is None for part in parts)
@@ -56,7 +57,7 @@ class Rows(NamedTuple):
         return fits and _native.kernels.is_canonical(self.indptr, self.indices, self.n_columns)
 
     def span(self, rows: slice) -> "Rows":
-        """Consecutive rows, without a copy of their entries."""
+        """A slice of consecutive rows, which shares their entries and copies none."""
         if rows.stop - rows.start == self.n_rows:
             return self
         indptr = self.indptr[rows.start : rows.stop + 1]
@@ -74,7 +75,7 @@ class Rows(NamedTuple):
         return Rows(*_native.kernels.take_rows(self, rows), self.n_columns, origin)
 
     def where(self, kept: Array) -> "Rows":
-        """The entries at which `kept` is true."""
+        """The same rows with only the entries at which `kept` is true."""
         return Rows(*_native.kernels.keep_entries(self, kept), self.n_columns)
 
     def renumbered(self, places: Array, n_columns: int) -> "Rows":
@@ -82,7 +83,7 @@ class Rows(NamedTuple):
         return self._replace(indices=places[self.indices], n_columns=n_columns)
 
     def find(self, rows: Array, columns: Array) -> Array:
-        """The entry of each pair of int32 row and column, or -1 if there is none."""
+        """For each pair of an int32 row and column, the position of its entry, or -1."""
         return _native.kernels.find_entries(self, rows, columns)
 
     def filled(self) -> Array:
@@ -90,24 +91,31 @@ class Rows(NamedTuple):
         return np.flatnonzero(np.diff(self.indptr)).astype(np.int32)
 
     def positive(self) -> "Rows":
+        """The same rows with only their positive entries."""
         return self if self.values is None else self.where(self.values > 0)
 
     def numbers(self) -> Array:
+        """The value of each entry, including the ones that a binary matrix does not store."""
         return np.ones(len(self.indices)) if self.values is None else self.values
 
     def entry_rows(self) -> Array:
+        """The row that each entry is in."""
         return np.repeat(np.arange(self.n_rows, dtype=np.int32), np.diff(self.indptr))
 
     def column_counts(self) -> Array:
+        """The number of entries in each column."""
         return _native.kernels.count_columns(self.indices, self.n_columns)
 
     def transpose(self, n_threads: int = 1) -> "Rows":
-        # Each thread counts the columns for itself.
+        # Each thread keeps its own count for every column, so a small matrix gets few threads.
         n_threads = min(n_threads, 1 + len(self.indices) // (8 * self.n_columns + 2**16))
         return Rows(*_native.kernels.transpose(self, None, n_threads), self.n_rows)
 
     def tidied(self) -> "Rows":
-        """Made canonical but for zeros, in place: repeats are summed, and column -1 is dropped."""
+        """Sort each row, sum its repeats, and drop the entries in column -1. Zeros stay.
+
+        The arrays of these rows are changed in place.
+        """
         n_kept = _native.kernels.tidy_rows(self)
         if n_kept == len(self.indices):
             return self

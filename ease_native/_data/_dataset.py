@@ -18,28 +18,30 @@ from ease_native.typing import Array
 
 @dataclass(frozen=True, kw_only=True)
 class Dataset:
+    """The items and their popularity, with as much of the users' data as is known."""
+
     items: Labels
-    popularity: Array  # users per item
+    popularity: Array  # The number of users of each item.
     users: Labels | None = None
     histories: Rows | None = None
     columns: Columns = field(default_factory=Columns)
-    events: Events | None = None  # only with times, or with sequences
-    recency: Recency | None = None  # that the histories have been decayed by
-    recent_popularity: Array | None = None  # with `recency`: each user counts as their pair decays
-    decay: float | None = None  # what an item counts against the next, if histories are sequences
+    decay: float | None = None  # For sequences: how much an item counts relative to the next.
+    events: Events | None = None  # They are kept only with times, or for sequences.
+    recency: Recency | None = None  # How the histories have been decayed, if they have.
+    recent_popularity: Array | None = None  # The popularity, decayed like the histories.
     tags: Rows | None = None
-    numbered: bool = False  # it came as a matrix
-    retired: Array | None = None  # a matrix's forgotten items, which stay as empty columns
+    numbered: bool = False  # Whether it came as a matrix, so that its ids are positions.
+    retired: Array | None = None  # A matrix's forgotten items, which stay as empty columns.
 
     @lazy
     def order(self) -> TieOrder:
-        """What a user without a history gets: the items that are most popular now."""
+        """The items from the most popular now to the least, as a user without a history gets."""
         recent = self.recent_popularity if self.recency else None
         order = TieOrder.by_popularity(self.popularity if recent is None else recent)
         return order if self.retired is None else order.restricted(None, self.retired)
 
     def decayed(self, half_life: Any) -> Self:
-        """The same with a half-life, if there is one. The histories have none so far."""
+        """This data, which has not been decayed yet, with its values decayed by a half-life."""
         if half_life is None:
             return self
         events, rows = self.events, self.histories
@@ -55,9 +57,8 @@ class Dataset:
             events.dated,
         )
         _strays.require_none(events, recency.half_life)
-        if 2 * np.count_nonzero(events.times < recency.now - 1e4 * recency.half_life) > len(
-            events.times
-        ):
+        n_ancient = np.count_nonzero(events.times < recency.now - 1e4 * recency.half_life)
+        if n_ancient > len(events.times) / 2:  # The half-life is probably in the wrong unit.
             raise ValueError(
                 f"half_life is {recency.half_life:g}, but most interactions are over 10,000 times "
                 f"as old. It counts {'days' if events.dated else 'in the unit of the times'}."
@@ -67,7 +68,7 @@ class Dataset:
         return replace(self, histories=decayed, recency=recency, recent_popularity=recent)
 
     def on_items(self, items: Labels) -> Self:
-        """The same data over more items, or without some unused ones, in the same order."""
+        """The same data over other items, which add some or drop unused ones but keep the order."""
         if len(items) == len(self.items):
             return self
         places, n = items.find(self.items.ids, "the data"), len(items)
@@ -86,7 +87,7 @@ class Dataset:
 
 
 def read(X: Any, columns: Columns, item_features: Any = None, name: str = "X") -> Dataset:
-    """From the arguments of `fit`."""
+    """Read the arguments of `fit`."""
     source = _interactions.read(X, columns, name)
     rows = source.rows
     data = Dataset(
@@ -102,7 +103,7 @@ def read(X: Any, columns: Columns, item_features: Any = None, name: str = "X") -
 
 
 def with_features(data: Dataset, item_features: Any) -> Dataset:
-    """Items that only the features name join a table's items."""
+    """Add the items' tags. Items that only the features name are added to a table's items."""
     tags, tagged = _features.read(item_features, data.columns.item)
     if tagged is None:
         if not data.numbered:

@@ -1,4 +1,4 @@
-"""Adds to a model's data, and takes from it, giving what a fresh read of the result would give."""
+"""Adds to a model's data and removes from it. The result is as if it had been read afresh."""
 
 from dataclasses import replace
 from typing import Any
@@ -16,6 +16,7 @@ from ease_native.typing import Array
 
 
 def _undecayed(data: Dataset, action: str) -> tuple[Dataset, Rows, Labels]:
+    """The data as it was before any decay, with its histories and its users."""
     if data.users is None or data.histories is None:
         raise ValueError(
             Message(
@@ -24,16 +25,12 @@ def _undecayed(data: Dataset, action: str) -> tuple[Dataset, Rows, Labels]:
                 action=action,
             )
         )
-    rows = (
-        data.histories
-        if data.recency is None or data.events is None
-        else data.events.rows("the log")
-    )
+    rows = data.events.rows("the log") if data.recency and data.events else data.histories
     return replace(data, histories=rows, recency=None), rows, data.users
 
 
 def _read_batch(data: Dataset, X: Any, given: Columns) -> Dataset:
-    """Like the model's own data: a matrix or a table, with or without values and times."""
+    """Read new interactions, which must be of the same form as the model's own."""
     if _tables.is_table(X) == data.numbered:
         kind = "matrix" if data.numbered else "table"
         raise TypeError(f"the model was fitted on a {kind}, so X must be a {kind} too")
@@ -58,15 +55,15 @@ def _read_batch(data: Dataset, X: Any, given: Columns) -> Dataset:
 
 
 def add(data: Dataset, X: Any, columns: Columns, item_features: Any) -> tuple[Dataset, Rows, Rows]:
-    """All the data; and the changed users' rows, before and after."""
+    """Add interactions. Return all the data, and the changed users' rows before and after."""
     data, old, old_users = _undecayed(data, "partial_fit")
     batch = _read_batch(data, X, columns)
     assert batch.users is not None
     assert batch.histories is not None
-    shapes = [(len(part.users or ()), len(part.items)) for part in (batch, data)]
-    if data.numbered and (shapes[0][0] < shapes[1][0] or shapes[0][1] < shapes[1][1]):
+    new_shape, old_shape = (len(batch.users), len(batch.items)), (len(old_users), len(data.items))
+    if data.numbered and np.less(new_shape, old_shape).any():
         raise ValueError(
-            f"X has shape {shapes[0]}, but the model has {shapes[1]}. Rows and columns are ids, so "
+            f"X has shape {new_shape}, but the model has {old_shape}. Rows and columns are ids, so "
             "new users go below an empty row for each of the present ones."
         )
     users, items = old_users.union(batch.users, "X"), data.items.union(batch.items, "X")
@@ -76,6 +73,7 @@ def add(data: Dataset, X: Any, columns: Columns, item_features: Any) -> tuple[Da
     assert batch.users is not None
     active = batch.histories.filled()
     old_places, new_places = (users.find(own.ids, "X") for own in (old_users, batch.users))
+    # Each user's row is taken from the old rows, or from the changed ones stacked below them.
     sources = np.full(len(users), -1, np.int32)
     sources[old_places] = np.arange(len(old_users))
     before = data.histories.take(sources[new_places[active]])
@@ -85,15 +83,10 @@ def add(data: Dataset, X: Any, columns: Columns, item_features: Any) -> tuple[Da
     sources[new_places[active]] = old.n_rows + np.arange(len(active))
     rows, events = Rows.stack([data.histories, after]).take(sources), data.events
     if events and batch.events:
-        events = Events.joined(
-            [
-                events._replace(users=old_places[events.users]),
-                batch.events._replace(users=new_places[batch.events.users]),
-            ],
-            (len(users), len(items)),
-        )._replace(
-            origin=batch.events.origin and batch.events.origin._replace(n_earlier=len(events.users))
-        )
+        earlier = events._replace(users=old_places[events.users])
+        later = batch.events._replace(users=new_places[batch.events.users])
+        origin = later.origin and later.origin._replace(n_earlier=len(earlier.users))
+        events = Events.joined([earlier, later], (len(users), len(items)))._replace(origin=origin)
     popularity = data.popularity + after.column_counts() - before.column_counts()
     retired = None if data.retired is None else data.retired[popularity[data.retired] == 0]
     data = replace(
@@ -105,7 +98,7 @@ def add(data: Dataset, X: Any, columns: Columns, item_features: Any) -> tuple[Da
 
 
 def _without_features(data: Dataset) -> Dataset:
-    """And without the items that only they named."""
+    """The data without its tags, and without the items that only the tags named."""
     if data.tags is None or data.numbered:
         return data
     kept = (data.popularity > 0) | (data.tags.column_counts() == 0)
@@ -115,13 +108,17 @@ def _without_features(data: Dataset) -> Dataset:
 
 
 def _sum(a: Rows, b: Rows, has_values: bool) -> Rows:
-    logs = [Events.of(r)._replace(values=r.numbers() if has_values else None) for r in (a, b)]
+    """The sum of two matrices, or their union if the data has no values."""
+    parts = [Events.of(r)._replace(values=r.numbers() if has_values else None) for r in (a, b)]
     # Each is a sum already, which may carry the rounding of far larger terms.
-    return Events.joined(logs, logs[0].shape).rows("X", rounding=1e-9)
+    return Events.joined(parts, parts[0].shape).rows("X", rounding=1e-9)
 
 
 def remove(data: Dataset, users: Any, items: Any, before: Any, missing_ok: bool) -> Dataset:
-    """A table's ids go with their last interaction. A matrix keeps its shape."""
+    """Remove users, items or old interactions.
+
+    A table's ids disappear with their last interaction, whereas a matrix keeps its shape.
+    """
     if users is None and items is None and before is None:
         raise TypeError(Message("forget needs {users=}, {items=} or {before=}"))
     data, rows, all_users = _undecayed(data, "forget")
@@ -164,7 +161,8 @@ def remove(data: Dataset, users: Any, items: Any, before: Any, missing_ok: bool)
 
 
 def _mask(labels: Labels, ids: Any, name: str, missing_ok: bool) -> Array:
-    mask = np.zeros(len(labels) + 1, bool)
+    """For each of the labels, whether it is among `ids`."""
+    mask = np.zeros(len(labels) + 1, bool)  # The extra element takes the -1 of unknown ids.
     if ids is not None:
         ids = as_list(ids, name)
         remedy = Message("; to skip them, pass {missing_ok=True}")

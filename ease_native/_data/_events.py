@@ -14,52 +14,61 @@ MAX_HALVINGS = 50
 
 
 class Recency(NamedTuple):
+    """How values decay with their age."""
+
     half_life: float
-    now: float  # the latest training time
+    now: float  # The latest time in the training data.
     dated: bool
 
 
-class Origin(NamedTuple):
-    """Where a log's events were read from, so that an error can name the row of one."""
+class Provenance(NamedTuple):
+    """Where events were read from, so that an error can name the row of one."""
 
-    name: str  # of the argument
+    name: str  # The name of the argument.
     is_table: bool
-    kept: Array | None = None  # which of the table's rows are in the log, unless all are
-    n_earlier: int = 0  # the events at the start of the log that the model already had
+    kept: Array | None = None  # Which of the table's rows became events, or None if all did.
+    n_earlier: int = 0  # How many events at the start are those that the model already had.
 
 
 class Events(NamedTuple):
+    """Interactions as parallel arrays, with one element for each."""
+
     users: Array  # int32 positions
     items: Array
     shape: tuple[int, int]
     values: Array | None = None
-    times: Array | None = None  # as in _times
+    times: Array | None = None  # Days since 1970 if `dated`, and otherwise the numbers as given.
     dated: bool = False
-    origin: Origin | None = None  # None unless the events have just been read
+    origin: Provenance | None = None  # None unless the events have just been read.
 
     @classmethod
     def of(cls, rows: Rows) -> "Events":
+        """One event for each entry of the rows."""
         return cls(rows.entry_rows(), rows.indices, (rows.n_rows, rows.n_columns), rows.values)
 
     @classmethod
-    def joined(cls, logs: Sequence["Events"], shape: tuple[int, int]) -> "Events":
-        """All have values or none has, and so with times."""
-        values, times = (
-            None if parts[0] is None else np.concatenate(parts)
-            for parts in zip(*((events.values, events.times) for events in logs), strict=True)
+    def joined(cls, parts: Sequence["Events"], shape: tuple[int, int]) -> "Events":
+        """The events of all the parts. Either all have values or none has, and so with times."""
+
+        def join(field: str) -> Any:
+            arrays = [getattr(part, field) for part in parts]
+            return None if arrays[0] is None else np.concatenate(arrays)
+
+        return cls(
+            join("users"), join("items"), shape, join("values"), join("times"), parts[0].dated
         )
-        users, items = (
-            np.concatenate(part) for part in zip(*(events[:2] for events in logs), strict=True)
-        )
-        return cls(users, items, shape, values, times, logs[0].dated)
 
     def where(self, kept: Array) -> "Events":
+        """The events at which `kept` is true."""
         fields = (f[kept] if isinstance(f, np.ndarray) else f for f in self)
         return Events._make(fields)._replace(origin=None)
 
     def rows(self, name: str, rounding: float = 1e-14) -> Rows:
-        """Repeats are summed, or count once if there are no values."""
-        users, items = (np.require(part, np.int32, ("C", "A")) for part in self[:2])
+        """The matrix of users x items. Repeats are summed, or count once if there are no values.
+
+        A sum that is below `rounding` times the size of its terms becomes zero.
+        """
+        users, items = (np.require(part, np.int32, ("C", "A")) for part in (self.users, self.items))
 
         def compress(values: Array | None) -> Rows:
             """One row of all the events, with their users as its columns, is turned around."""
@@ -77,6 +86,7 @@ class Events(NamedTuple):
         return with_values(rows._replace(values=None), sums, name)
 
     def require_like(self, dated: bool, name: str) -> None:
+        """Raise a TypeError unless these times are of the model's kind, dates or numbers."""
         if len(self.users) and self.dated != dated:
             kind = "dates" if dated else "numbers"
             raise TypeError(f"the times of {name} must be {kind}, as the model's were")
@@ -89,7 +99,10 @@ class Events(NamedTuple):
         return latest[:-1]
 
     def decayed(self, rows: Rows, recency: Recency) -> Rows:
-        """Halve each value per half-life until `now`, or until the user's latest event if later."""
+        """Halve each value of `rows` for each half-life of its age.
+
+        The age counts back from `recency.now`, or from the user's latest event if that is later.
+        """
         latest, users = self.latest(rows), rows.entry_rows()
         now = np.full(rows.n_rows, recency.now)
         np.maximum.at(now, users, latest)
@@ -98,13 +111,13 @@ class Events(NamedTuple):
 
 
 def reordered(rows: Rows, places: Array, n_columns: int) -> Rows:
-    """As `Rows.renumbered`, for distinct places in any order."""
+    """Move column j to places[j]. Unlike in `Rows.renumbered`, their order may change."""
     moved = rows.renumbered(places, n_columns)
     return moved if (np.diff(places) > 0).all() else Events.of(moved).rows("the data")
 
 
 def with_values(pattern: Rows, values: Array, name: str) -> Rows:
-    """The pattern with its values, which must be finite, less the zeros."""
+    """Give the entries of `pattern` these values, which must be finite. Zeros are dropped."""
     if (values == 1).all():
         return pattern
     values = values.astype(np.float64)

@@ -9,12 +9,16 @@ from ease_native._data import _interactions, _tables
 from ease_native._data._csr import Rows
 from ease_native._data._events import Events
 from ease_native._data._ids import Labels, as_list
+from ease_native._errors import MissingColumnError
 
 NAME = "item_features"
 
 
 def read(features: Any, item: Any) -> tuple[Rows, Labels | None]:
-    """A row per tag, and the ids of the columns. A matrix has none. `item` names a table's ids."""
+    """Read features as a row for each tag, and the ids of the columns, which a matrix lacks.
+
+    `item` is the name of a table's column of ids.
+    """
     if _tables.is_table(features):
         return _from_table(features, item)
     if isinstance(features, Mapping):
@@ -37,16 +41,20 @@ def _from_mapping(features: Mapping[Any, Any]) -> tuple[Rows, Labels]:
 
 
 def _is_tag(value: Any) -> bool:
-    """None, NaN, blank text and pandas' NA, which is neither equal to itself nor not, are none."""
+    """Whether this is a real tag, and not None, NaN, blank text or pandas' NA."""
+    # NA == NA is NA, which cannot be turned into a bool, so its text is compared.
     return value is not None and str(value == value) == "True" and not _tables.is_blank(value)
 
 
 def _from_table(table: Any, item: Any) -> tuple[Rows, Labels]:
-    """Each value of each other column is a tag."""
+    """Read a table in which each value of each column but `item` is a tag."""
     names = _tables.column_names(table)
     if names.count(item) != 1 or len(names) < 2 or len(set(names)) < len(names):
-        raise ValueError(
-            f"{NAME} needs the column {item!r} and others of tags, each once, but has {names[:20]}"
+        raise MissingColumnError(
+            f"{NAME} needs the column {item!r} and others of tags, each once, but has {names[:20]}",
+            column=item,
+            role="item",
+            columns=names,
         )
     ids, *others = _tables.columns_of(table, [item, *(name for name in names if name != item)])
     items, positions = _interactions.encode(ids)

@@ -15,9 +15,7 @@ import scipy.sparse as sp
 from ease_native import _native
 from ease_native._errors import Message, UnknownIdError
 from ease_native._runtime._lazy import lazy
-from ease_native.typing import Array
-
-Id = int | str | UUID
+from ease_native.typing import Array, Id
 
 # Only this spelling stands for a UUID. It sorts as the UUIDs do, which updates rely on.
 UUID_TEXT = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -48,7 +46,7 @@ def as_list(ids: Any, name: str) -> list[Any]:
     if type(ids) is list:
         return ids
     if isinstance(ids, str | bytes) or not isinstance(ids, Iterable) or hasattr(ids, "columns"):
-        shown = f"[{ids!r}]" if isinstance(ids, Id | np.integer) else "[id, ...]"
+        shown = f"[{ids!r}]" if isinstance(ids, int | str | UUID | np.integer) else "[id, ...]"
         raise TypeError(f"{name} must be a list of ids, such as {shown}, not {type(ids).__name__}")
     if sp.issparse(ids):
         raise TypeError(f"{name} must be a list of ids, not a sparse row; stack them in one matrix")
@@ -69,7 +67,7 @@ def as_list(ids: Any, name: str) -> list[Any]:
 
 
 def as_ids(ids: Any, name: str) -> list[Any] | Array:
-    """As `as_list`, but an array of signed integers stays one, in int64."""
+    """Like `as_list`, except that an array of signed integers stays an array, in int64."""
     if type(ids) is np.ndarray and ids.ndim == 1 and ids.dtype.kind == "i":
         ready = ids.dtype == np.int64 and ids.flags.carray
         return ids if ready else ids.astype(np.int64, order="C")
@@ -77,7 +75,7 @@ def as_ids(ids: Any, name: str) -> list[Any] | Array:
 
 
 def _plain(value: Any, name: str) -> Id | None:
-    """One id as exactly an int, a str or a UUID; None if it is missing."""
+    """Convert one id to exactly an int, a str or a UUID. A missing id becomes None."""
     if isinstance(value, str):
         return str.__str__(value)
     if isinstance(value, int | np.integer) and not isinstance(value, bool | np.timedelta64):
@@ -103,16 +101,17 @@ def _plain(value: Any, name: str) -> Id | None:
     if isinstance(value, Decimal) and value.is_finite() and value == int(value):
         return int(value)
     shown = value if isinstance(value, np.generic) else reprlib.repr(value)
-    remedy = (
-        "lists of items go in histories=" if isinstance(value, list) else "convert them to text"
-    )
-    raise TypeError(
+    problem = (
         f"{name} has the id {shown} of type {type(value).__name__}, but ids must be "
-        f"whole numbers, text or UUIDs; {remedy}"
+        "whole numbers, text or UUIDs"
     )
+    if isinstance(value, list):
+        raise TypeError(Message("{problem}; lists of items go in {histories=}", problem=problem))
+    raise TypeError(f"{problem}; convert them to text")
 
 
 def _to_array(ids: list[Any], name: str) -> Array:
+    """Put plain ids, which must all be of one type, into an array that holds them exactly."""
     kinds = set(map(type, ids))
     if len(kinds) > 1:
         examples = " and ".join(
@@ -141,6 +140,7 @@ class Labels:
 
     @classmethod
     def numbered(cls, count: int) -> Self:
+        """The ids 0 to count - 1, as a matrix has."""
         return cls(np.arange(count, dtype=np.int64))
 
     @classmethod
@@ -188,7 +188,7 @@ class Labels:
                 present = np.flatnonzero([i is not None for i in values])
                 values = [i for i in values if i is not None]
             ids = _to_array(values, name)
-        if ids.dtype == object:  # several times faster than NumPy's sort of objects
+        if ids.dtype == object:  # Python sorts objects several times faster than NumPy does.
             keys = [i.int for i in ids] if type(ids[0]) is UUID else ids.tolist()
             order = np.array(sorted(range(len(ids)), key=keys.__getitem__), np.int64)
         else:
@@ -203,12 +203,12 @@ class Labels:
         return len(self.ids)
 
     def union(self, other: "Labels", name: str) -> "Labels":
-        """These ids and the other's, sorted, unless it adds none."""
+        """These ids together with the other's, sorted. If it adds none, they stay as they are."""
         new = other.ids[self.find(other.ids, name) < 0]
         return self.sort(self.extended(new, name).ids, name)[0] if len(new) else self
 
     def extended(self, new: Array, name: str) -> "Labels":
-        """These ids, and then further ones."""
+        """These ids, followed by the new ones."""
         if not len(new):
             return self
         if new.dtype == object and len(self):  # UUIDs may come as text, or the other way round
@@ -218,7 +218,7 @@ class Labels:
         return Labels(_to_array(self.ids.tolist() + new.tolist(), name))
 
     def only(self, used: Array) -> tuple["Labels", Array]:
-        """The ids at these positions, or in this mask; and each present id's place among them."""
+        """Keep the ids at these positions or in this mask, and give their new positions."""
         kept = np.zeros(len(self), bool)
         kept[used] = True
         return Labels(self.ids[kept]), np.cumsum(kept, dtype=np.int32) - 1
@@ -229,6 +229,7 @@ class Labels:
 
     @lazy
     def _slots(self) -> Array | None:
+        """A hash table of integer ids, or None if each id is its own position."""
         numbered = np.array_equal(self.ids, np.arange(len(self)))
         return None if numbered else _native.kernels.hash_slots(self.ids)
 
@@ -263,7 +264,7 @@ class Labels:
         return value
 
     def like(self, ids: list[Any] | Array, name: str) -> Array:
-        """Ids of this kind, known or not, as an array."""
+        """Convert ids, whether they are known or not, to an array of the same type as these."""
         if isinstance(ids, np.ndarray) and ids.dtype != object and self.kind is int:
             return ids.copy()
         ids = as_list(ids, name)
@@ -274,8 +275,9 @@ class Labels:
         return _to_array(ids, name) if ids else self.ids[:0]
 
     def require(self, ids: list[Any] | Array, name: str, remedy: str = "") -> Array:
-        """As `find`, but an unknown id is an error."""
+        """Like `find`, except that an unknown id raises an error, which ends with `remedy`."""
         positions = self.find(ids, name)
+        # A short list is searched more quickly than a short array.
         if -1 in (positions if len(positions) > 64 else positions.tolist()):
             unknown = [_plain(ids[i], name) for i in np.flatnonzero(positions < 0)]
             shown = ", ".join(map(repr, unknown[:5]))

@@ -9,9 +9,10 @@ import scipy.sparse as sp
 
 from ease_native._data import _strays, _tables, _times
 from ease_native._data._csr import Rows
-from ease_native._data._events import Events, Origin, Recency, not_finite, with_values
+from ease_native._data._events import Events, Provenance, Recency, not_finite, with_values
 from ease_native._data._ids import Labels, as_ids, as_list, could_map_ids
 from ease_native._data._tables import Columns
+from ease_native._errors import Message
 from ease_native._runtime import _memory
 from ease_native._runtime._checks import warn
 from ease_native._runtime._steps import spans
@@ -74,7 +75,7 @@ def as_matrix(data: Any, name: str) -> Any:
 
 
 def from_matrix(data: Any, name: str) -> Rows:
-    """A copy of a matrix, with duplicates summed."""
+    """Copy a matrix into canonical rows. Repeated entries are summed."""
     matrix = as_matrix(data, name)
     dense = isinstance(matrix, np.ndarray)
     n_entries = np.count_nonzero(matrix) if dense else matrix.nnz
@@ -103,11 +104,9 @@ def from_matrix(data: Any, name: str) -> Rows:
 
 
 def _from_dense(matrix: Array, name: str) -> Rows:
-    counts, indices, values = (
-        [np.zeros(1, np.int64)],
-        [np.empty(0, np.int32)],
-        [np.empty(0, matrix.dtype)],
-    )
+    """Read a dense matrix in strips of rows, so that no temporary array is as large as it is."""
+    counts = [np.zeros(1, np.int64)]
+    indices, values = [np.empty(0, np.int32)], [np.empty(0, matrix.dtype)]
     n_rows, n_columns = matrix.shape
     for rows in spans(n_rows, 2**18 / max(1, n_columns)):
         strip = np.ascontiguousarray(matrix[rows])
@@ -123,6 +122,7 @@ def _from_dense(matrix: Array, name: str) -> Rows:
 
 
 def _copy_if_canonical(matrix: Any) -> Rows | None:
+    """The pattern of a SciPy CSR matrix, or None if it needs sorting, summing or checking."""
     indices = matrix.indices.astype(np.int32)
     rows = Rows(matrix.indptr.astype(np.int64), indices, None, matrix.shape[1])
     intact = matrix.indices.dtype == np.int32 or np.array_equal(indices, matrix.indices)
@@ -136,12 +136,12 @@ class Source(NamedTuple):
     rows: Rows
     users: Labels
     items: Labels
-    events: Events | None  # of a table, or of a matrix with times
-    kept: Array | None  # which of a table's rows are in the log
+    events: Events | None  # None for a matrix without times.
+    kept: Array | None  # Which of a table's rows became events. None for a matrix.
 
 
 def from_table(table: Any, columns: Columns, name: str, items: Labels | None = None) -> Source:
-    """Users and items are sorted by id. Given `items`, any others are skipped."""
+    """Read a table. Users and items are sorted by id. If `items` is given, others are skipped."""
     series = _tables.select(table, columns, name)
     n_rows = len(series["user"])
     _memory.require(48 * n_rows, f"Reading {name}, with {n_rows:,} rows,", "Pass fewer at a time")
@@ -172,7 +172,7 @@ def from_table(table: Any, columns: Columns, name: str, items: Labels | None = N
     events = Events(rows, cols, (len(users), len(items)), values, times, dated)
     whole = kept.all()
     events = events if whole else events.where(kept)
-    events = events._replace(origin=Origin(name, True, None if whole else kept))
+    events = events._replace(origin=Provenance(name, True, None if whole else kept))
     return Source(events.rows(name), users, items, events, kept)
 
 
@@ -273,16 +273,20 @@ def from_lists(lists: Any, items: Labels, name: str, column: Any = "item") -> Ro
 
 
 def read(data: Any, columns: Columns, name: str) -> Source:
-    """A table with these columns, or a matrix, whose `time` is a matrix too."""
+    """Read a table with these columns, or a matrix, for which `columns.time` is a matrix too."""
     if _tables.is_table(data):
         if is_matrix(columns.time) or (np.ndim(columns.time) and type(columns.time) is not tuple):
-            raise TypeError("time= must name a column of the table")
+            raise TypeError(Message("{time=} must name a column of the table"))
         return from_table(data, columns, name)
     refuse_records(data, name)
     if columns[:3] != (None, None, None) or isinstance(columns.time, str):
         raise TypeError(
-            "user=, item=, value= and time= name the columns of a pandas, Polars or Arrow table, "
-            f"but {name} is {type(data).__name__}"
+            Message(
+                "{user=}, {item=}, {value=} and {time=} name the columns of a pandas, Polars or "
+                "Arrow table, but {name} is {kind}",
+                name=name,
+                kind=type(data).__name__,
+            )
         )
     rows = from_matrix(data, name)
     _memory.require(
@@ -295,7 +299,10 @@ def read(data: Any, columns: Columns, name: str) -> Source:
 
 
 def _with_times(rows: Rows, time: Any, name: str) -> Events:
-    """Only the times of the rows' entries are read, so one matrix of them serves any split."""
+    """Give each entry of `rows` its time from the matrix `time`.
+
+    Its other entries are ignored, so one matrix of times serves any split of the data.
+    """
     times, shape = from_matrix(time, "time"), (rows.n_rows, rows.n_columns)
     if (times.n_rows, times.n_columns) != shape:
         raise ValueError(
@@ -311,13 +318,16 @@ def _with_times(rows: Rows, time: Any, name: str) -> Events:
         if (absent := (found == 0) & (zeros.find(users, rows.indices) < 0)).any():
             at = absent.argmax()
             raise ValueError(f"time stores nothing at row {users[at]}, column {rows.indices[at]}")
-    return Events(users, rows.indices, shape, rows.numbers(), found, origin=Origin(name, False))
+    return Events(users, rows.indices, shape, rows.numbers(), found, origin=Provenance(name, False))
 
 
 def per_user(
     data: Any, items: Labels, columns: Columns, name: str, recency: Recency | None = None
 ) -> tuple[Rows, Labels | None]:
-    """Rows over a model's items from any form. Only a table names its users, and has times."""
+    """Read one row for each user, over a model's items, from lists, a matrix or a table.
+
+    Only a table names its users, so for the other forms the second result is None.
+    """
     if type(data) is not list:
         if _tables.is_table(data):
             columns = as_named(data, columns if recency else columns._replace(time=None))
@@ -345,7 +355,11 @@ def _from_item_matrix(matrix: Any, items: Labels, name: str) -> Rows:
 
 
 def as_named(table: Any, columns: Columns) -> Columns:
-    """The ids' columns are those of the fit, or else those of a table of recommendations."""
+    """The columns to read from this table.
+
+    They are those of the fit, or "user" and "item" if it has only those, as a table of
+    recommendations does.
+    """
     names = set(_tables.column_names(table))
     if not {columns.user, columns.item} <= names and {"user", "item"} <= names:
         return columns._replace(user="user", item="item")

@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from ease_native._data._ids import Id, Labels
-from ease_native.typing import Array
+from ease_native._data._ids import Labels
+from ease_native.typing import Array, Id
 
 # A hash cannot be turned back into an id, so the ids of this many of the smallest hashes are kept.
 # Two accumulators that share many users then both have the name of one.

@@ -14,6 +14,8 @@ from ease_native.typing import Array
 
 
 class Columns(NamedTuple):
+    """The name of the column that has each role."""
+
     user: Any = "user"
     item: Any = "item"
     value: Any = None
@@ -21,7 +23,7 @@ class Columns(NamedTuple):
 
 
 def is_table(data: Any) -> bool:
-    # Asked of the type, since a lazy frame computes its columns.
+    # The type is asked, because asking a lazy frame for its columns would run its query.
     return hasattr(type(data), "columns")
 
 
@@ -32,9 +34,9 @@ def column_names(table: Any) -> list[Any]:
 
 
 def select(table: Any, columns: Columns, name: str) -> dict[str, Any]:
-    """The named columns by their roles."""
+    """The table's column for each role that `columns` names."""
     names = column_names(table)
-    shown = f"{names[:20]}{' and more' * (len(names) > 20)}"
+    shown = f"{names[:20]} and more" if len(names) > 20 else str(names)
     if columns.user is None or columns.item is None:
         raise ValueError(
             Message(
@@ -60,7 +62,7 @@ def select(table: Any, columns: Columns, name: str) -> dict[str, Any]:
 
 
 def columns_of(table: Any, wanted: list[Any]) -> list[Any]:
-    """Columns that the table has once each, as narwhals series."""
+    """Get columns, each of which the table has exactly once, as narwhals series."""
     import narwhals as nw
 
     # The other columns never reach narwhals, which refuses repeated names among them.
@@ -196,7 +198,10 @@ def factorize(series: Any) -> tuple[Array, Array]:
 
 
 def _factorize_polars(native: Any) -> tuple[Array, Array]:
-    """By its hashes, which is several times as fast as its joins. A collision takes a new seed."""
+    """Factorize by Polars' hashes, which is several times as fast as its joins.
+
+    If two values have the same hash, it starts again with another seed.
+    """
     present = native.drop_nulls()
     for seed in range(4):
         codes, firsts = _native.kernels.factorize(present.hash(seed).to_numpy().view(np.int64))
@@ -237,7 +242,7 @@ def is_blank(value: Any) -> bool:
 
 
 def as_number(value: Any) -> float | None:
-    """A number of any type, or the text of one, as a float. A blank is NaN, and all else None."""
+    """Convert a number or its text to a float. A blank becomes NaN, and anything else None."""
     if is_number(value) or isinstance(value, str):
         with suppress(ValueError):
             return np.nan if is_blank(value) else float(value)

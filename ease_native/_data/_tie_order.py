@@ -12,8 +12,8 @@ class TieOrder(NamedTuple):
     """The items that may be recommended, in the order that settles equal scores."""
 
     items: Array
-    places: Array  # of each item in `items`, or -1
-    popularity: Array | None = None  # of every item, if that is what they are in order of
+    places: Array  # Each item's position in `items`, or -1 if it is left out.
+    popularity: Array | None = None  # Every item's popularity, if they are ordered by it.
 
     @classmethod
     def of(cls, items: Array, n_items: int, popularity: Array | None = None) -> Self:

@@ -15,7 +15,7 @@ EPOCH, DAY = np.datetime64(0, "us"), np.timedelta64(1, "D")
 
 
 def of_column(series: Any) -> tuple[Array, bool]:
-    """The times, with NaN for null, and whether they are dates."""
+    """Read a column's times, with NaN for null, and say whether they are dates."""
     import narwhals as nw
 
     if series.dtype.is_numeric():
@@ -54,7 +54,7 @@ def _days(dates: Any) -> Array:
 
 
 def moment(value: Any, dated: bool, name: str) -> float:
-    """One time, to compare with dates or else with numbers. A date without a zone is in UTC."""
+    """Convert one time to the unit of the data's times. A date without a zone is in UTC."""
     if not dated:
         if not _tables.is_number(value) or not math.isfinite(value):
             raise TypeError(f"{name} must be a finite number, as the times are, not {value!r}")
@@ -91,6 +91,7 @@ def duration(value: Any, dated: bool, name: str) -> float:
 
 
 def show(time: float, dated: bool) -> str:
+    """Write a time for a message."""
     if not dated:
         return f"{time:.15g}"
     text = str((EPOCH + np.timedelta64(round(time * 86400), "s")).astype("datetime64[s]"))

@@ -17,7 +17,7 @@ FOR_NEW_USERS = Message("; pass {histories=} for new users, or {unknown_users='p
 
 
 def given(state: Dataset, data: Any, name: str) -> tuple[Rows, Labels | None]:
-    """Histories in any form, and the users that they name."""
+    """Read histories in any form. Also give their users' ids, if they name any."""
     if state.decay is not None:
         return _sequences.per_user(state, data, name)
     return _interactions.per_user(data, state.items, state.columns, name, state.recency)
@@ -55,6 +55,7 @@ def histories(
 def per_user_filter(
     state: Dataset, data: Any, name: str, users: Array | None, n_users: int
 ) -> Rows:
+    """Read `candidates` or `exclude` as one row for each user of the query."""
     columns = state.columns._replace(value=None)
     rows, named = _interactions.per_user(data, state.items, columns, name)
     if _could_be_ids(data):
@@ -63,7 +64,7 @@ def per_user_filter(
 
 
 def matched(rows: Rows, named: Labels | None, name: str, users: Array | None, n_users: int) -> Rows:
-    """A table is matched to the users by id; lists and matrices go row by row."""
+    """Line rows up with the query's users: a table by id, and other forms row by row."""
     if named is not None:
         wanted = np.arange(n_users) if users is None else users
         if users is None and not set(named.ids.tolist()) <= set(range(n_users)):
@@ -87,6 +88,7 @@ def _could_be_ids(data: Any) -> bool:
 
 
 def tie_order(state: Dataset, allow: Any, deny: Any) -> TieOrder:
+    """The items that `allow` and `deny` leave, in the order that settles equal scores."""
     if allow is None and deny is None:
         return state.order
     return state.order.restricted(
@@ -96,7 +98,7 @@ def tie_order(state: Dataset, allow: Any, deny: Any) -> TieOrder:
 
 
 def _listed(items: Labels, ids: Any, name: str) -> Array:
-    """The positions of these ids. An array with a 0 or a 1 for each item is a mask instead."""
+    """The positions of these ids. An array that looks like a mask over the items is refused."""
     # In a tiny catalogue, a list of ids may well repeat 0 and 1.
     per_item = isinstance(ids, np.ndarray) and ids.shape == (len(items),) and len(items) >= 10
     if per_item and ids.dtype.kind in "biuf" and np.isin(ids, (0, 1)).all():
@@ -123,7 +125,7 @@ def _boost_by_id(items: Labels, boost: Any) -> dict[Any, Any]:
 
 
 def multipliers(state: Dataset, boost: Any) -> Array:
-    """One per item. Whatever has `items()`, as a dict and a pandas Series do, is read by id."""
+    """The boost of each item. A dict or a pandas Series is read by id, and an array by position."""
     n_items = len(state.items)
     by_id = _boost_by_id(state.items, boost) if hasattr(boost, "items") else None
     values = _tables.real_array(np.ma.filled(boost, 1) if by_id is None else list(by_id.values()))
@@ -144,12 +146,13 @@ def multipliers(state: Dataset, boost: Any) -> Array:
         )
     if by_id is None:
         return values.astype(np.float64, order="C")
-    result = np.ones(n_items + 1)  # unknown items land in the last
+    result = np.ones(n_items + 1)  # The extra element takes the -1 of unknown items.
     result[state.items.find(list(by_id), "boost")] = values
     return result[:-1]
 
 
 def one_history(state: Dataset, history: Any) -> Rows:
+    """Read the history of exactly one user."""
     if type(history) is list:
         return given(state, [history], "history")[0]
     history = _interactions.as_two_dimensional(history)

@@ -25,6 +25,7 @@ def available() -> float:
 
 
 def require(n_bytes: float, task: str, remedy: str) -> None:
+    """Raise an error that names the task and the remedy, unless this much memory is free."""
     if n_bytes > UNCHECKED_BYTES and n_bytes > (free := available()):
         raise NotEnoughMemoryError(
             f"{task} needs {_size(n_bytes)}, but only {_size(free)} are available. "

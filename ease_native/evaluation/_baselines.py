@@ -6,7 +6,7 @@ Each goes through the ordinary ranking, with trivial weights and its own order f
 import numpy as np
 
 from ease_native import Message, _toolkit
-from ease_native._toolkit import Events, Origin, Rows, TieOrder
+from ease_native._toolkit import Events, Provenance, Rows, TieOrder
 from ease_native.evaluation._metrics import Hits
 from ease_native.evaluation._test_set import TestSet
 from ease_native.typing import Array, Duration
@@ -31,7 +31,7 @@ def rank(test_set: TestSet, k: int, recent: Duration | None) -> tuple[dict[str, 
                 RECENT_DAYS if recent is None else recent, events.dated, "recent"
             )
             # A model that was loaded no longer knows which rows its events came from.
-            origin = events.origin or Origin("the model", True, n_earlier=len(events.times))
+            origin = events.origin or Provenance("the model", True, n_earlier=len(events.times))
             _toolkit.refuse_stray_times(events._replace(origin=origin), length)
             lately = events.times > events.times.max() - length
         order = _by_sales(test_set, events.where(lately).rows("the log").positive().column_counts())
