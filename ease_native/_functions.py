@@ -188,7 +188,6 @@ def top_k(
     >>> top_k([[1, 0, 0]], [[0, 1, 2], [0, 0, 0], [0, 0, 0]], k=2).items.tolist()
     [[2, 1]]
     """
-    _interactions.refuse_records(X, "X")
     k, n_threads = positive_int("k", k), _threads.resolve(n_threads)
     histories, B = _interactions.from_matrix(X, "X"), _interactions.as_matrix(B, "B")
     n = histories.n_columns

@@ -40,7 +40,7 @@ def refuse_records(data: Any, name: str) -> None:
 
 
 def _could_be_records(data: Any) -> bool:
-    """Tuples and fields are records. So are up to four columns whose first two look like ids."""
+    """Whether the rows are tuples, have fields, or are two ids with up to two more numbers."""
     if isinstance(data, np.ndarray):
         if data.dtype.names:
             return True
@@ -51,12 +51,18 @@ def _could_be_records(data: Any) -> bool:
     shape = data.shape if isinstance(data, np.ndarray) else np.shape(data[:1])
     if len(shape) != 2 or not shape[0] or not 2 <= shape[1] <= 4:
         return False
-    ids = np.asarray(data)[:, :2]
+    matrix = np.asarray(data)
+    ids = matrix[:, :2]
     if ids.dtype.kind not in "iuf":
         return ids.dtype.kind in "OSUT"
-    # Ratings and flags are small, and a matrix of counts has many zeros.
+    # Ratings and flags are small, and a matrix of counts usually has many zeros.
     whole = np.isfinite(ids).all() and (ids >= 0).all() and (ids == ids.round()).all()
-    return bool(whole and ids.max() > 10 and ids.all(axis=1).mean() > 0.75)
+    if not (whole and ids.max() > 10 and ids.all(axis=1).mean() > 0.75):
+        return False
+    # A matrix's columns all measure the same thing, whereas a record's value or time is of another
+    # size than its ids. A long list of pairs has no third column to tell by.
+    sizes = np.abs(matrix).mean(axis=0)
+    return bool(sizes.max() > 3 * sizes.min() or (shape[1] == 2 and len(matrix) > 10))
 
 
 def as_matrix(data: Any, name: str) -> Any:

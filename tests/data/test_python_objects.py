@@ -256,3 +256,23 @@ def test_the_splits_take_what_fit_takes(convert):
     assert np.asarray(ours["i"]).tolist() == expected["i"].tolist()
     ours, expected = (holdout(x, **IDS, k=1)["recall@1"] for x in (convert(orders), orders))
     assert ours == expected
+
+
+@pytest.mark.parametrize(
+    "counts",
+    [
+        [[20, 11], [13, 30]],
+        np.random.default_rng(0).poisson(20, (200, 3)),
+        np.random.default_rng(0).integers(1, 101, (50, 4)),
+    ],
+    ids=["tiny", "play counts", "marks out of 100"],
+)
+def test_a_full_matrix_of_few_items_is_not_taken_for_records(counts):
+    expected = EASE().fit(sp.csr_array(np.array(counts))).weights()
+    np.testing.assert_array_equal(EASE().fit(counts).weights(), expected)
+
+
+@pytest.mark.parametrize("highs", [(50, 50), (50, 50, 6), (900, 40, 100), (50, 50, 6, 10**9)])
+def test_an_array_of_records_is_refused(highs):
+    with pytest.raises(TypeError, match="one record per interaction"):
+        EASE().fit(np.random.default_rng(0).integers(1, highs, (200, len(highs))))
