@@ -106,3 +106,32 @@ def test_a_stray_time_is_no_error_where_it_decides_nothing():
     with pytest.raises(ValueError, match="an earlier interaction of the model has the time 2042"):
         model.partial_fit(orders(5))
     assert len(model.forget(users=[50, 0], missing_ok=True).users_) == 49
+
+
+@pytest.mark.parametrize("as_seconds", [False, True])
+def test_many_users_may_come_back_after_many_years(as_seconds):
+    data = pd.concat([orders(2000, "2010-01-01"), orders(100, "2020-01-01", 30)])
+    half_life = 7
+    if as_seconds:
+        data["time"], half_life = data["time"].astype("int64"), 7 * 86_400
+    assert len(EASE(half_life=half_life).fit(data, **COLUMNS).users_) == 50
+
+
+def test_a_user_may_come_back_long_after_the_model_was_fitted():
+    model = EASE(half_life=30).fit(orders(400, "2010-01-01"), **COLUMNS)
+    histories = with_stray("2024-03-04", data=orders(400, "2010-01-01"))
+    assert len(model.recommend(histories=histories)) == 50
+
+
+def test_a_unix_time_that_is_yet_to_come_is_stray():
+    now = pd.Timestamp.now().normalize()
+    data = with_stray(now + pd.Timedelta(days=90), data=orders(400, now - pd.Timedelta(days=365)))
+    with pytest.raises(ValueError, match="row 17 of X"):
+        EASE(half_life=7 * 86_400).fit(data.astype({"time": "int64"}), **COLUMNS)
+
+
+def test_milliseconds_among_seconds_are_stray():
+    data = orders(400).astype({"time": "int64"})
+    data.loc[17:60, "time"] *= 1000
+    with pytest.raises(ValueError, match="row 17 of X"):
+        EASE(half_life=7 * 86_400).fit(data, **COLUMNS)
