@@ -27,9 +27,9 @@ KERNEL_TESTS = [
 ]
 # The tests that the sanitizers skip, as they test no kernel, or start and limit whole processes.
 UNSANITIZED_TESTS = [
-    "tests/test_cli*.py",
+    "tests/cli",
     "tests/test_docs.py",
-    "tests/test_file*.py",
+    "tests/files",
     "tests/runtime",
 ]
 # The modules of benchmarks/ that must still run, with arguments that make them quick.

@@ -11,7 +11,7 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["ease_native.files"]):
-    from ease_native.files import _database, _inputs, _opener, _options
+    from ease_native.files import _database, _errors, _inputs, _opener, _options
 
 OPTIONS = [
     *({}, {}, {"header": True}, {"header": False}, {"delimiter": " "}, {"delimiter": "::"}),
@@ -35,7 +35,7 @@ def read(data: bytes) -> None:
         (path := Path(folder, "input")).write_bytes(data[1:])
         opener = _opener.Opener(database, Path(folder), WANTED[choice % len(WANTED)], options)
         try:
-            with _database.explained(str(path)):
+            with _errors.explained(str(path)):
                 for source in opener.open(_inputs.fetch(str(path), Path(folder))):
                     assert all(len(row) == len(source.names) for row in source.sample)
                     database.sql(f"FROM {source.sql}").fetchall()

@@ -3,7 +3,6 @@
 import errno
 import logging
 import os
-import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -11,9 +10,13 @@ from functools import partial
 
 import typer
 
+from ease_native import Argument, Message
 from ease_native._cli import groups, info, output, querying, training, updating
 
-app = typer.Typer(add_completion=False, help="The EASE recommender.")
+app = typer.Typer(
+    add_completion=False,
+    help="Learn from a file of who bought or watched what, and recommend. Begin with fit or demo.",
+)
 
 
 def demo() -> None:
@@ -37,80 +40,68 @@ for _command in (
 ):
     app.command()(groups.flattened(_command))
 
-# The library's messages name its arguments. These are their spellings here.
-_SPELLINGS = {
-    "histories=": "--history",
-    "unknown_users='popular'": "--unknown-users popular",
-    "missing_ok=True": "--missing-ok",
-    "include_users=False": "--no-users",
-    "allow_overlap=True": "--allow-overlap",
-    "exclude_seen=False": "--include-seen",
-    "exclude_seen=True": "--exclude-seen",
-    "separator=": "--feature-separator",
-    "header=": "--header or --no-header",
-    "users=": "--user",
-    "items=": "--item",
-    "title=": "--title-column",
+# The library's messages name its arguments. These are the options that have other names.
+_OPTIONS = {
+    Argument("exclude_seen", "False"): "--include-seen",
+    Argument("include_users", "False"): "--no-users",
+    Argument("header"): "--header or --no-header",
+    Argument("histories"): "--history",
+    Argument("items"): "--item",
+    Argument("users"): "--user",
+    Argument("title"): "--title-column",
 }
-_OPTIONS = (
-    "user|item|value|time|where|encoding|delimiter|quote|escape|layout|decimal|date_order|"
-    "time_format|sheet|format|before|min_items|min_users|half_life|cutoff|horizon"
-)
-# What stands in quotes is the user's, and stays.
-_ARGUMENTS = re.compile(
-    "|".join(map(re.escape, _SPELLINGS)) + rf"""|\b({_OPTIONS})=|(?<!\w)('[^']*'|"[^"]*")"""
-)
-# Where --user and --item are ids, the columns have other options.
+# In these commands --user and --item are ids, so the columns have other options.
 _QUERIES = ("recommend", "similar", "explain", "forget")
 
 
-def _say(command: str, message: object) -> None:
-    """One line of plain text on standard error."""
-
-    def spell(found: re.Match[str]) -> str:
-        if not found[1]:
-            return _SPELLINGS.get(found[0], found[0])
-        is_column = command in _QUERIES and found[1] in ("user", "item", "value", "time")
-        has_value = re.match(r"""[\w'"]""", found.string[found.end() :])
-        option = f"--{found[1].replace('_', '-')}{'-column' * is_column}"
-        return f"{option} " if has_value else option
-
-    text = _ARGUMENTS.sub(spell, str(message))
-    print(output.printable(" ".join(text.splitlines())), file=sys.stderr)
+def _as_option(command: str, argument: Argument) -> str:
+    """Spell one of the library's arguments as it is typed in this command."""
+    name = "--" + argument.name.replace("_", "-")
+    if command in _QUERIES and argument.name in ("user", "item", "value", "time"):
+        name += "-column"
+    value = "" if argument.value == "True" else argument.value.strip("'")
+    return _OPTIONS.get(argument, f"{name} {value}".strip())
 
 
 class _Messages(logging.Handler):
+    """Prints errors, warnings and the log to standard error, each as one line of plain text."""
+
     def __init__(self, command: str) -> None:
         super().__init__()
-        self.say = partial(_say, command)
+        self._spell = partial(_as_option, command)
+
+    def say(self, message: object, prefix: str = "") -> None:
+        if isinstance(message, Exception) and message.args and type(message.args[0]) is Message:
+            message = message.args[0]
+        text = message.render(self._spell) if isinstance(message, Message) else str(message)
+        print(prefix + output.printable(" ".join(text.splitlines())), file=sys.stderr)
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.say(record.getMessage())
+        self.say(record.getMessage() if record.args else record.msg)
 
 
 def run(arguments: Sequence[str]) -> int:
-    """The exit status. A mistake gets one line."""
+    """Run a command and return its exit status. A user's mistake is reported in one line."""
     logger, handler = logging.getLogger("ease_native.files"), _Messages("".join(arguments[:1]))
-    say = handler.say
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", UserWarning)
-            warnings.showwarning = lambda message, *_, **__: say(message)
+            warnings.showwarning = lambda message, *_, **__: handler.say(message)
             status = app(list(arguments) or ["--help"], "ease-native", standalone_mode=False)
         sys.stdout.flush()
         return int(status or 0)
     except typer.TyperException as error:
-        say(f"Error: {error.format_message()}")
+        handler.say(error.format_message(), "Error: ")
         return 2
     except (Exception, KeyboardInterrupt) as error:
         if _is_interrupt(error):
             return 130
-        if _is_closed_pipe(error):  # the reader, such as head, has had enough
+        if _is_closed_pipe(error):  # The reader, such as head, has had enough.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         elif isinstance(error, ImportError | MemoryError | OSError | TypeError | ValueError):
-            say(f"Error: {error}")
+            handler.say(error, "Error: ")
         else:
             raise
         return 1

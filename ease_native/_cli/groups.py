@@ -1,249 +1,203 @@
 """Options that several commands share, each declared once."""
 
 import inspect
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, fields, is_dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import fields
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from types import UnionType
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, Union, get_args, get_origin
 
 from typer import Argument, Option
 
+from ease_native import parameters
+
 if TYPE_CHECKING:
-    from ease_native import EASE
+    from ease_native import Recommender
 
-column = partial(Option, metavar="COLUMN", rich_help_panel="Reading")
-reading = partial(Option, rich_help_panel="Reading")
-parameter = partial(Option, rich_help_panel="Model")
-ranking = partial(Option, rich_help_panel="Filters")
-output = partial(Option, rich_help_panel="Output")
+Keywords = dict[str, Any]  # the keyword arguments for a call of the library
+Texts = list[str] | None  # what an option that may be repeated receives
 
-ModelFile = Annotated[Path, Argument(help="A saved model.", metavar="MODEL")]
-Seen = Annotated[
-    bool | None,
-    ranking(
-        "--include-seen/--exclude-seen",
-        help="Whether users may get items that they have. By default as the model was tuned, or "
-        "else not.",
-    ),
-]
-AsGiven = Annotated[
-    bool, reading("--as-given", help="Read with only the options given, and not as the model was.")
-]
+
+def option(help: str, *names: str, default: object = None, **settings: Any) -> Any:
+    """Declare an option. Without `names`, it is called after the parameter that receives it."""
+    return Option(default, *names, help=help, **settings)
+
+
+reading = partial(option, rich_help_panel="Reading")
+column = partial(reading, metavar="COLUMN")
+ranking = partial(option, rich_help_panel="Filters")
+testing = partial(option, rich_help_panel="Testing")
+output = partial(option, rich_help_panel="Output")
+
+ModelFile = Annotated[Path, Argument(help="A model that fit or tune saved.", metavar="MODEL")]
+INCLUDE_SEEN = ranking(
+    "Whether users may be offered items that they have already. By default they may not, unless "
+    "the model was tuned with --include-seen.",
+    "--include-seen/--exclude-seen",
+)
+AS_GIVEN = reading(
+    "Read the files with only the options given here, and not as the model's own were read.",
+    "--as-given",
+    default=False,
+)
+FORMAT = output("Write csv, tsv, parquet or jsonl. By default, the file's suffix decides.")
 
 
 def exclude_seen(include_seen: bool | None) -> bool | None:
-    """The library's argument for that option. None leaves the choice to the model."""
+    """The library's argument for --include-seen. None leaves the choice to the model."""
     return None if include_seen is None else not include_seen
 
 
 class Group:
-    def given(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if value is not None}  # type: ignore[call-overload]
+    """Options that a command receives as one object. A subclass declares them as attributes."""
+
+    def __init__(self, **given: object) -> None:
+        vars(self).update({name: None for name, _, _ in self.options()} | given)
+
+    @classmethod
+    def options(cls) -> Iterator[tuple[str, object, object]]:
+        """The name, the type and the declaration of each option."""
+        for name, kind in inspect.get_annotations(cls).items():
+            yield name, kind, getattr(cls, name)
+
+    def given(self, *but: str) -> Keywords:
+        """The options that the user gave, except for those named."""
+        return {n: value for n, value in vars(self).items() if value is not None and n not in but}
 
 
-@dataclass
 class Spelling(Group):
     """How files are written, where they do not show it themselves."""
 
-    encoding: Annotated[
-        str | None,
-        reading(help="The encoding of text that is not UTF-8, such as cp1252 or utf-16."),
-    ] = None
-    delimiter: Annotated[str | None, reading(help="What separates cells, such as ; or tab.")] = None
-    quote: Annotated[
-        Literal["double", "single", "none"] | None, reading(help="The quotes around cells.")
-    ] = None
-    escape: Annotated[
-        Literal["doubled", "backslash"] | None,
-        reading(help="How a quote inside a cell is written."),
-    ] = None
-    header: Annotated[bool | None, reading(help="Whether the first row names the columns.")] = None
-    layout: Annotated[
-        Literal["table", "baskets", "user-items"] | None,
-        reading(help="What a line holds: one interaction, one basket, or a user and their items."),
-    ] = None
-    decimal: Annotated[str | None, reading(help="The decimal mark, a point or a comma.")] = None
-    date_order: Annotated[
-        str | None, reading(help="The order in dates like 01/02/2024: dmy, mdy or ymd.")
-    ] = None
-    time_format: Annotated[
-        str | None,
-        reading(
-            help="How times are written: codes such as %d.%m.%Y, or seconds, milliseconds, "
-            "microseconds, nanoseconds, spreadsheet or number."
-        ),
-    ] = None
-    sheet: Annotated[list[str] | None, reading(help="A workbook's sheet. Repeatable.")] = None
+    encoding: str | None = reading("The encoding of text that is not UTF-8: cp1252, utf-16, ...")
+    delimiter: str | None = reading("What separates the cells of a line, such as ; or tab.")
+    quote: Literal["double", "single", "none"] | None = reading("Which quotes enclose a cell.")
+    escape: Literal["doubled", "backslash"] | None = reading("How a quote in a cell is written.")
+    header: bool | None = reading("Whether the first row names the columns.")
+    layout: Literal["table", "baskets", "user-items"] | None = reading(
+        "What a line holds: one interaction, one basket, or a user and then their items."
+    )
+    decimal: str | None = reading("The decimal mark in numbers like 1,234: a point or a comma.")
+    date_order: str | None = reading("The order in dates like 01/02/2024: dmy, mdy or ymd.")
+    time_format: str | None = reading(
+        "How times are written: a pattern such as %d.%m.%Y, or what numbers count: seconds, "
+        "milliseconds, microseconds, nanoseconds, spreadsheet (days) or number."
+    )
+    sheet: Texts = reading("Read this sheet of a workbook. Repeatable.", metavar="NAME")
 
-    def of_other_files(self) -> dict[str, Any]:
+    def of_other_files(self) -> Keywords:
         """The options for lists of ids, tags and titles, which have no layout or times."""
-        return replace(self, layout=None, time_format=None).given()
+        return self.given("layout", "time_format")
 
 
-@dataclass
 class Columns(Group):
     """Which columns and rows of a file are the interactions."""
 
-    user: Annotated[
-        str | None, column(help="The users, by name or by number from 1. Usual names are found.")
-    ] = None
-    item: Annotated[
-        str | None, column(help="The items, by name or by number from 1. Usual names are found.")
-    ] = None
-    value: Annotated[
-        str | None, column(help="Values to sum for each pair. Without them, each pair counts 1.")
-    ] = None
-    time: Annotated[str | None, column(help="The times, as dates or numbers.")] = None
-    where: Annotated[
-        list[str] | None, reading(help='Keep the rows that meet a condition, as "Quantity > 0".')
-    ] = None
+    user: str | None = column("The users' column, by name or number from 1. Usual names are found.")
+    item: str | None = column("The items' column, by name or number from 1. Usual names are found.")
+    value: str | None = column("A column to sum for each user and item. By default, each counts 1.")
+    time: str | None = column("The column that says when, as dates or numbers.")
+    where: Texts = reading('Keep only the rows that meet a condition in SQL: "Quantity > 0".')
 
 
-@dataclass
 class Minimums(Group):
-    min_items: Annotated[int | None, reading(min=1, help="Leave out users with fewer items.")] = (
-        None
-    )
-    min_users: Annotated[int | None, reading(min=1, help="Leave out items with fewer users.")] = (
-        None
-    )
+    min_items: int | None = reading("Leave out the users who have fewer items than this.", min=1)
+    min_users: int | None = reading("Leave out the items that have fewer users than this.", min=1)
 
 
-@dataclass
 class Features(Group):
     """A file of tags that describe the items."""
 
-    features: Annotated[
-        str | None, reading(metavar="FILE", help="A file of items and their tags.")
-    ] = None
-    feature: Annotated[
-        list[str] | None, column(help="A column of tags in that file. Repeatable.")
-    ] = None
-    feature_item: Annotated[
-        str | None, column(help="The column of items in that file, if its name is unusual.")
-    ] = None
-    feature_separator: Annotated[
-        str | None,
-        reading(help='What separates the tags in a cell. By default | or ; does, and "" is none.'),
-    ] = None
-
-    @property
-    def files(self) -> list[str]:
-        return [self.features] if self.features else []
-
-    def remembered(self) -> dict[str, Any]:
-        """What a model keeps of these options, which is all but the file's path."""
-        return replace(self, features=None).given()
-
-    def like(self, model: "EASE") -> Self:
-        """These options, with the model's in place of those that were not given."""
-        return replace(self, **model.metadata_.get("features", {}) | self.given())
-
-
-@dataclass
-class Parameters(Group):
-    regularization: Annotated[
-        float | None,
-        parameter(help="The ridge penalty, 500 by default. More favours popular items."),
-    ] = None
-    dropout: Annotated[
-        float | None,
-        parameter(help="Extra regularization for popular items; try 0.5. From 0 to below 1."),
-    ] = None
-    max_diagonal: Annotated[
-        float | None, parameter(help="The most weight that an item may give itself. From 0 to 1.")
-    ] = None
-    user_damping: Annotated[
-        float | None, parameter(help="How much less users with many items count. From 0 to 1.")
-    ] = None
-    item_damping: Annotated[
-        float | None, parameter(help="Shifts weight from popular items to rare ones. From 0 to 1.")
-    ] = None
-    popularity_penalty: Annotated[
-        float | None, parameter(help="Divides scores by popularity to this power. From -1 to 1.")
-    ] = None
-    nonnegative: Annotated[
-        bool | None, parameter("--nonnegative/--signed", help="Whether to drop negative weights.")
-    ] = None
-    feature_weight: Annotated[float | None, parameter(help="As how many users a tag counts.")] = (
-        None
+    features: str | None = reading("Also learn from this file of items' tags.", metavar="FILE")
+    feature: Texts = column("A column of tags in --features, such as the genres. Repeatable.")
+    feature_item: str | None = column("The items' column in --features, if its name is unusual.")
+    feature_separator: str | None = reading(
+        'What separates the tags in a cell. By default | or ; does, and "" keeps each cell whole.'
     )
-    half_life: Annotated[
-        float | None, parameter(help="The days, or units of time, in which a value halves.")
-    ] = None
-    n_threads: Annotated[
-        int | None, parameter("--threads", help="The most threads to use. By default, all cores.")
-    ] = None
+
+    def like(self, model: "Recommender") -> Self:
+        """These options, with the model's in place of those that were not given."""
+        return type(self)(**model.metadata_.get("features", {}) | self.given())
+
+    def note_in(self, model: "Recommender") -> None:
+        """A model keeps all of these options but the file's path."""
+        if self.features:
+            model.annotate(features=self.given("features"))
 
 
-@dataclass
-class Filters:
-    allow: Annotated[
-        list[str] | None, ranking(metavar="ITEM", help="Offer only such items. Repeatable.")
-    ] = None
-    allow_file: Annotated[
-        list[str] | None, ranking(metavar="FILE", help="Offer only the items in this file.")
-    ] = None
-    deny: Annotated[
-        list[str] | None, ranking(metavar="ITEM", help="Never offer this item. Repeatable.")
-    ] = None
-    deny_file: Annotated[
-        list[str] | None, ranking(metavar="FILE", help="Never offer the items in this file.")
-    ] = None
-    boost: Annotated[
-        list[str] | None, ranking(metavar="FILE", help="A file of items and their multipliers.")
-    ] = None
+class Parameters(Group):
+    """The model's parameters, as the library declares them."""
+
+    @classmethod
+    def options(cls) -> Iterator[tuple[str, object, object]]:
+        names = {"n_threads": ["--threads"], "nonnegative": ["--nonnegative/--signed"]}
+        for field in fields(parameters.Parameters):
+            # Of several types, the first is the one that can be typed on a command line.
+            is_union = get_origin(field.type) in (Union, UnionType)
+            kind: Any = get_args(field.type)[0] if is_union else field.type
+            help = parameters.declarations()[field.name].help
+            help += f" By default, {field.default:g}." if type(field.default) is float else ""
+            declared = option(help, *names.get(field.name, []), rich_help_panel="Model")
+            yield field.name, kind | None, declared
+
+
+class Holdout(Group):
+    """Which interactions are hidden from the model, in order to test it on them."""
+
+    split: Literal["time", "items", "users"] | None = testing(
+        "What to hide and test on: the latest rows, some of each user's items, or some users. By "
+        "default it is time if the files have times, and otherwise items."
+    )
+    cutoff: str | None = testing("Test on the rows from this time on, such as 2024-12-01.")
+    horizon: float | None = testing("Test on this many days: the last, or those from --cutoff.")
+    seed: int = testing("The seed of a random split. Another hides other rows.", default=0, min=0)
+
+
+class Filters(Group):
+    allow: Texts = ranking("Offer only the items that are allowed. Repeatable.", metavar="ITEM")
+    allow_file: Texts = ranking("Offer only the items in this file.", metavar="FILE")
+    deny: Texts = ranking("Never offer this item. Repeatable.", metavar="ITEM")
+    deny_file: Texts = ranking("Never offer the items in this file.", metavar="FILE")
+    boost: Texts = ranking("Raise or lower items by their factors in this file.", metavar="FILE")
 
     @property
     def files(self) -> list[str]:
         return [*(self.allow_file or ()), *(self.deny_file or ()), *(self.boost or ())]
 
 
-@dataclass
-class Lookup:
+class Lookup(Group):
     """The columns of ids in the files of a query."""
 
-    user_column: Annotated[
-        str | None, column(help="The users in the files given, if the name is unusual.")
-    ] = None
-    item_column: Annotated[
-        str | None, column(help="The items in the files given, if the name is unusual.")
-    ] = None
+    user_column: str | None = column("The users' column in the files, if its name is unusual.")
+    item_column: str | None = column("The items' column in the files, if its name is unusual.")
 
 
-@dataclass
-class Output:
-    path: Annotated[
-        Path | None,
-        output("--output", "-o", help="Write to a .csv, .tsv, .parquet or .jsonl file."),
-    ] = None
-    format: Annotated[str | None, output(help="Write csv, tsv, parquet or jsonl.")] = None
-    titles: Annotated[
-        str | None, output(metavar="FILE", help="Add each item's title from this file.")
-    ] = None
-    title_column: Annotated[
-        str | None, output(metavar="COLUMN", help="The column of titles in that file.")
-    ] = None
+class Output(Group):
+    path: Path | None = output("Write to a .csv, .tsv, .parquet or .jsonl file.", "--output", "-o")
+    format: str | None = FORMAT
+    titles: str | None = output("Add each item's title, from this file.", metavar="FILE")
+    title_column: str | None = output("The titles' column in --titles.", metavar="COLUMN")
 
 
 def flattened(command: Callable[..., None]) -> Callable[..., None]:
-    """The command with each group among its parameters replaced by the group's options."""
+    """The command as Typer must see it, with each group replaced by the group's options."""
     own = inspect.signature(command).parameters
-    groups: dict[str, Any] = {n: p.annotation for n, p in own.items() if is_dataclass(p.annotation)}
+    groups = {n: p.annotation for n, p in own.items() if p.annotation in Group.__subclasses__()}
 
-    def call(**arguments: Any) -> None:
-        import_module("ease_native.files")  # whose error says what to install, unlike PyArrow's
+    def call(**arguments: object) -> None:
+        import_module("ease_native.files")  # Unlike PyArrow's, its error says what to install.
         for name, group in groups.items():
-            arguments[name] = group(**{f.name: arguments.pop(f.name) for f in fields(group)})
+            arguments[name] = group(**{n: arguments.pop(n) for n, _, _ in group.options()})
         command(**arguments)
 
-    parameters = [p for name, p in own.items() if name not in groups]
-    parameters += [
-        p for group in groups.values() for p in inspect.signature(group).parameters.values()
+    flat = [p.replace(kind=p.KEYWORD_ONLY) for name, p in own.items() if name not in groups]
+    flat += [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=declared, annotation=kind)
+        for group in groups.values()
+        for name, kind, declared in group.options()
     ]
-    call.__signature__ = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in parameters])  # type: ignore[attr-defined]
-    call.__annotations__ = {p.name: p.annotation for p in parameters}
+    call.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+    call.__annotations__ = {p.name: p.annotation for p in flat}
     call.__name__, call.__doc__ = command.__name__, command.__doc__
     return call

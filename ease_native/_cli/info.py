@@ -8,7 +8,10 @@ from ease_native._cli.output import printable
 
 
 def info(model_file: ModelFile) -> None:
-    """Show a model's size and parameters, and how it was made. This also verifies the file."""
+    """Show a model's size and parameters, and how it was made. This also verifies the file.
+
+    Example: ease-native info shop.npz
+    """
     model = ease_native.EASE.load(model_file, mmap=True)
     facts = {
         "users": "none" if model.users_ is None else f"{len(model.users_):,}",

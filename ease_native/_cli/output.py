@@ -3,16 +3,18 @@
 import hashlib
 import re
 import sys
-from collections.abc import Iterable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import ease_native
 from ease_native._cli.groups import Output
-from ease_native._cli.typed import Reader
+from ease_native._cli.ids import Reader
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from ease_native import EASE
 
 SHOWN_ROWS = 200
@@ -20,33 +22,37 @@ CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def printable(text: str) -> str:
-    """With control characters spelled out, so that no id can steer the terminal."""
+    """Spell out the control characters, so that no id can steer the terminal."""
     return CONTROLS.sub(lambda found: repr(found[0])[1:-1], text)
 
 
-def results_to(
-    path: Path | None, *inputs: str | Path | list[str] | None
+def reserve(
+    path: Path | None, *inputs: str | Path | list[str] | None, model: bool = False
 ) -> AbstractContextManager[None]:
-    """Reserve the file for the results, if there is one. An input may be a list of them."""
+    """Reserve the output file, if there is one. An input may be missing, or a list of inputs."""
     if path is None:
         return nullcontext()
     lists = (given if isinstance(given, list) else [given] for given in inputs if given)
-    return ease_native.writing(path, inputs=[name for each in lists for name in each], model=False)
+    return ease_native.writing(path, inputs=[name for each in lists for name in each], model=model)
 
 
-def load_for(path: Path | None, model_file: Path) -> "EASE":
-    """Open a model to serve, unless the results would replace a file that it was fitted on."""
-    model = ease_native.EASE.load(model_file, mmap=True)
-    if path and path.exists() and (known := model.metadata_.get("files")):
-        with open(path, "rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
-        if any(entry["sha256"] == digest for entry in known):
-            raise FileExistsError(f"the output {path} would replace the model's data; name another")
-    return model
+@contextmanager
+def answering(model_file: Path, out: Output, *inputs: list[str] | None) -> Iterator["EASE"]:
+    """Open a model for a query, unless the results would replace an input or the model's data."""
+    with reserve(out.path, model_file, out.titles, *inputs):
+        model = ease_native.EASE.load(model_file, mmap=True)
+        if out.path and out.path.exists() and (known := model.metadata_.get("files")):
+            with open(out.path, "rb") as file:
+                digest = hashlib.file_digest(file, "sha256").hexdigest()
+            if any(entry["sha256"] == digest for entry in known):
+                raise FileExistsError(
+                    f"the output {out.path} would replace the model's data; name another"
+                )
+        yield model
 
 
-def show(tables: Iterable[Any], out: Output, reader: Reader | None = None) -> None:
-    """To a terminal as a table, and to a file or pipe as data."""
+def show(tables: Iterable["pa.Table"], out: Output, reader: Reader | None = None) -> None:
+    """Draw a table on a terminal, or write the data to a file or a pipe."""
     if out.titles and reader:
         titles = reader.by_item(out.titles, "title", out.title_column)
         tables = (_titled(table, titles) for table in tables)
@@ -70,7 +76,7 @@ def show(tables: Iterable[Any], out: Output, reader: Reader | None = None) -> No
     Console().print(view)
 
 
-def _titled(table: Any, titles: dict[Any, str]) -> Any:
+def _titled(table: "pa.Table", titles: dict[int | str, str]) -> "pa.Table":
     import pyarrow as pa
     import pyarrow.compute as pc
 

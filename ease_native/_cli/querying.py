@@ -2,35 +2,23 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from typer import Argument, Option
+from typer import Argument
 
-from ease_native._cli.groups import (
-    AsGiven,
-    Columns,
-    Filters,
-    Lookup,
-    ModelFile,
-    Output,
-    Seen,
-    Spelling,
-    column,
-    exclude_seen,
-    ranking,
-    reading,
-)
-from ease_native._cli.output import load_for, results_to, show
+from ease_native._cli import groups
+from ease_native._cli.groups import Filters, Lookup, ModelFile, Output, Spelling, Texts, option
+from ease_native._cli.ids import Ids, Reader
+from ease_native._cli.output import answering, show
 from ease_native._cli.recipe import Recipe
-from ease_native._cli.typed import Ids, Reader
 
-Depth = Annotated[int, Option("-k", min=1, help="How many items to give for each.")]
-History = Annotated[
-    list[str] | None,
-    Option(metavar="ITEM", help="An item of the one history to ask about. Repeatable."),
-]
+if TYPE_CHECKING:
+    import pyarrow as pa
 
-BATCH_ROWS = 2**20  # of results in memory at once
+DEPTH = option("How many items to give in each list.", "-k", default=10, min=1)
+HISTORY = option("Ask about a new visitor who has this item. Repeatable.", metavar="ITEM")
+
+BATCH_ROWS = 2**20  # So many rows of results are in memory at once.
 
 
 def _batches(ids: Any, k: int) -> Iterator[Any]:
@@ -38,7 +26,7 @@ def _batches(ids: Any, k: int) -> Iterator[Any]:
     return (ids[start : start + step] for start in range(0, max(1, len(ids)), step))
 
 
-def _rows_in_batches(table: Any, users: Any, k: int) -> Iterator[Any]:
+def _rows_in_batches(table: "pa.Table", users: Any, k: int) -> Iterator["pa.Table"]:
     """The table's rows for each of the batches of these users."""
     import numpy as np
     import pyarrow as pa
@@ -58,69 +46,58 @@ def recommend(
     out: Output,
     lookup: Lookup,
     spelling: Spelling,
-    k: Depth = 10,
-    user: Annotated[
-        list[str] | None, Option(metavar="ID", help="A training user. Repeatable.")
-    ] = None,
-    user_file: Annotated[
-        list[str] | None, Option(metavar="FILE", help="A file of training users.")
-    ] = None,
-    history: History = None,
-    histories: Annotated[
-        list[str] | None, Option(metavar="FILE", help="A file of any users and their items.")
-    ] = None,
-    where: Annotated[list[str] | None, reading(help="Keep only such rows of --histories.")] = None,
-    value: Annotated[
-        str | None, column("--value-column", help="The values in --histories.")
-    ] = None,
-    time: Annotated[str | None, column("--time-column", help="The times in --histories.")] = None,
-    as_given: AsGiven = False,
-    include_seen: Seen = None,
-    candidates: Annotated[
-        list[str] | None,
-        ranking(metavar="FILE", help="Offer each user only their items in this file."),
-    ] = None,
-    exclude: Annotated[
-        list[str] | None,
-        ranking(metavar="FILE", help="Never offer a user their items in this file."),
-    ] = None,
-    unknown_users: Annotated[
-        Literal["raise", "popular"],
-        ranking(help="Stop at an unknown user, or offer popular items."),
-    ] = "raise",
+    k: int = DEPTH,
+    user: Texts = option("Ask about this user of the model. Repeatable.", metavar="ID"),
+    user_file: Texts = option("Ask about the model's users in this file.", metavar="FILE"),
+    history: Texts = HISTORY,
+    histories: Texts = option("Ask about any users, from a file of their items.", metavar="FILE"),
+    where: Texts = groups.reading("Keep only the rows of --histories that meet this condition."),
+    value: str | None = groups.column("The values' column in --histories.", "--value-column"),
+    time: str | None = groups.column("The times' column in --histories.", "--time-column"),
+    as_given: bool = groups.AS_GIVEN,
+    include_seen: bool | None = groups.INCLUDE_SEEN,
+    candidates: Texts = groups.ranking("Offer users only their items in FILE.", metavar="FILE"),
+    exclude: Texts = groups.ranking("Never offer users their items in FILE.", metavar="FILE"),
+    unknown_users: Literal["raise", "popular"] = groups.ranking(
+        "Whether an unknown user is an error, or is offered the popular items.", default="raise"
+    ),
 ) -> None:
-    """The best items for every training user, for some of them, or for any histories."""
+    """List the best items for each of the model's users, for some of them, or for new ones.
+
+    Example: ease-native recommend shop.npz --user 17850 -k 5
+    """
     if sum(map(bool, (user or user_file, history, histories))) > 1:
         raise ValueError("give only one of --user, --history and --histories")
     if where and not histories:
         raise ValueError("--where filters the rows of --histories, which is not given")
-    inputs = user_file, histories, candidates, exclude, filters.files, out.titles
-    with results_to(out.path, model_file, *inputs):
-        model = load_for(out.path, model_file)
+    inputs = user_file, histories, candidates, exclude, filters.files
+    with answering(model_file, out, *inputs) as model:
         reader, k = Reader(model, lookup, spelling), min(k, len(model.items_))
-        options = {"k": k, "exclude_seen": exclude_seen(include_seen), **reader.filters(filters)}
+        options = reader.filters(filters)
+        options["exclude_seen"] = groups.exclude_seen(include_seen)
         pairs = {
             name: reader.items.column(reader.table(path, "user", "item"), "item")
             for name, path in (("candidates", candidates), ("exclude", exclude))
             if path
         }
-        users: Any
-        queries: Iterable[dict[str, Any]]
+        queries: Iterable[groups.Keywords]
         if history:
-            lists: dict[str, Any] = {
-                name: [table["item"].to_pylist()] for name, table in pairs.items()
-            }
-            top = model.recommend(
-                histories=[reader.items.many(history, "items")], **options, **lists
-            )
+            options |= {name: [table["item"].to_pylist()] for name, table in pairs.items()}
+            top = model.recommend(histories=[reader.items.many(history, "items")], k=k, **options)
             return show([top.to_arrow().drop_columns("user")], out, reader)
         if histories:
             import numpy as np
 
-            columns = Columns(lookup.user_column, lookup.item_column, value, time, where)
+            columns = groups.Columns(
+                user=lookup.user_column,
+                item=lookup.item_column,
+                value=value,
+                time=time,
+                where=where,
+            )
             recipe = Recipe(model, columns.given() | spelling.given(), as_given)
             table, _ = recipe.read(histories, timed=model.half_life is not None)
-            users = np.unique(table["user"].unique().to_numpy(zero_copy_only=False))
+            users: Any = np.unique(table["user"].unique().to_numpy(zero_copy_only=False))
             reader.users = Ids(users)
             table = reader.items.column(table, "item")
             names = [model.columns_[name] for name in table.column_names]
@@ -131,26 +108,19 @@ def recommend(
         else:
             if model.users_ is None:
                 raise ValueError("this model has no users; give --history or --histories")
-            listed = reader.listed("user", user, user_file)
-            users = (
-                reader.users.known
-                if listed is None
-                else list(dict.fromkeys(reader.users.named(listed, "user")))
-            )
-            queries = (
-                {"users": part, "unknown_users": unknown_users} for part in _batches(users, k)
-            )
+            users = reader.users.known
+            if (listed := reader.listed("user", user, user_file)) is not None:
+                users = list(dict.fromkeys(reader.users.named(listed, "user")))
+            options["unknown_users"] = unknown_users
+            queries = ({"users": part} for part in _batches(users, k))
         pairs = {
             name: _rows_in_batches(reader.users.column(table, "user"), users, k)
             for name, table in pairs.items()
         }
-        tables = (
-            model.recommend(
-                **query, **options, **{n: next(rows) for n, rows in pairs.items()}
-            ).to_arrow()
-            for query in queries
+        queries = (query | {name: next(rows) for name, rows in pairs.items()} for query in queries)
+        show(
+            (model.recommend(**query, k=k, **options).to_arrow() for query in queries), out, reader
         )
-        show(tables, out, reader)
 
 
 def similar(
@@ -159,24 +129,19 @@ def similar(
     out: Output,
     lookup: Lookup,
     spelling: Spelling,
-    items: Annotated[
-        list[str] | None, Argument(help="The items to ask about. By default, all.")
-    ] = None,
-    k: Depth = 10,
+    items: Annotated[Texts, Argument(help="The items to ask about. By default, all.")] = None,
+    k: int = DEPTH,
 ) -> None:
-    """For each item, the others to which it gives the most weight."""
-    with results_to(out.path, model_file, filters.files, out.titles):
-        model = load_for(out.path, model_file)
+    """List the items that go best with each item.
+
+    Example: ease-native similar shop.npz 85123A --titles products.csv
+    """
+    with answering(model_file, out, filters.files) as model:
         reader, k = Reader(model, lookup, spelling), min(k, len(model.items_))
-        asked, options = (
-            reader.items.named(items, "item") if items else model.items_,
-            reader.filters(filters),
-        )
-        show(
-            (model.similar_items(part, k, **options).to_arrow() for part in _batches(asked, k)),
-            out,
-            reader,
-        )
+        asked = reader.items.named(items, "item") if items else model.items_
+        options = reader.filters(filters)
+        tables = (model.similar_items(part, k, **options).to_arrow() for part in _batches(asked, k))
+        show(tables, out, reader)
 
 
 def explain(
@@ -185,16 +150,18 @@ def explain(
     out: Output,
     lookup: Lookup,
     spelling: Spelling,
-    user: Annotated[str | None, Option(metavar="ID", help="A training user.")] = None,
-    history: History = None,
+    user: str | None = option("Explain the score for this user of the model.", metavar="ID"),
+    history: Texts = HISTORY,
 ) -> None:
-    """Each history item's share of an item's score."""
+    """Show how much each of a user's items adds to the score of another item.
+
+    Example: ease-native explain shop.npz 85123A --user 17850
+    """
     import pyarrow as pa
 
     if (user is None) == (history is None):
         raise ValueError("give either --user or --history")
-    with results_to(out.path, model_file, out.titles):
-        model = load_for(out.path, model_file)
+    with answering(model_file, out) as model:
         reader = Reader(model, lookup, spelling)
         own = (
             reader.items.many(history, "items")
@@ -203,6 +170,5 @@ def explain(
         )
         shares = model.explain(own, *reader.items.named([item], "item"))
         ids = pa.array(list(shares), reader.items.arrow_type)
-        show(
-            [pa.table({"item": ids, "share": pa.array(shares.values(), pa.float64())})], out, reader
-        )
+        table = pa.table({"item": ids, "share": pa.array(shares.values(), pa.float64())})
+        show([table], out, reader)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import ease_native
+from ease_native import Argument, Message
 from ease_native._cli import conditions
 
 if TYPE_CHECKING:
@@ -21,8 +22,16 @@ FileEntry = dict[str, Any]  # one of metadata_["files"]
 ROLES = ("user", "item", "value", "time")
 MINIMUMS = ("min_items", "min_users")
 WAY_OUT = "or pass --as-given to read these files with only the options that you give"
-LEAVE_OUT = f"leave the option out, {WAY_OUT}"
-FIX = f"supply it, {WAY_OUT}"
+
+
+def _contradiction(how: str, given: object) -> ValueError:
+    template = "the model was read with {how}, not {given!r}; leave the option out, {way_out}"
+    return ValueError(Message(template, how=how, given=given, way_out=WAY_OUT))
+
+
+def _unnamed(role: str) -> ValueError:
+    template = "the model was fitted with {role}s, so name their column with {option}"
+    return ValueError(Message(template, role=role, option=Argument(role)))
 
 
 def _is_pipe(name: str) -> bool:
@@ -93,7 +102,7 @@ class Recipe:
         else:
             agrees = own == value or [own] == value
         if not agrees:
-            raise ValueError(f"the model was read with {name}= {own!r}, not {value!r}; {LEAVE_OUT}")
+            raise _contradiction(Message("{name} {own!r}", name=Argument(name), own=own), value)
 
     def _filter(self) -> list[str]:
         """The fit's clauses. Those that name a user were not kept, and must be given again."""
@@ -104,14 +113,15 @@ class Recipe:
         for clause in conditions.clauses(self.given.get("where", ())):
             key = conditions.key(conditions.without_ids(clause, self.remembered.get("user")))
             if key not in own:
-                how = f"where= {' AND '.join(own.values())!r}" if own else "no filter"
-                raise ValueError(f"the model was read with {how}, not {clause!r}; {LEAVE_OUT}")
+                how = f"--where {' AND '.join(own.values())!r}" if own else "no filter"
+                raise _contradiction(how, clause)
             given.setdefault(key, []).append(clause)
         for key, clause in own.items():
             if len(given.get(key, ())) < counts[key] and conditions.is_withheld(clause):
                 raise ValueError(
-                    f"the model was read with where= {' AND '.join([clause] * counts[key])!r}, but "
-                    f"keeps no user's id in a filter; give that condition again in full, {WAY_OUT}"
+                    f"the model was read with --where {' AND '.join([clause] * counts[key])!r}, "
+                    f"but keeps no user's id in a filter; give that condition again in full, "
+                    f"{WAY_OUT}"
                 )
         return [clause for key in own for clause in given.get(key, [own[key]])]
 
@@ -126,14 +136,15 @@ class Recipe:
         unused = [role for role, used in (("value", has_values), ("time", timed)) if not used]
         for role in unused:
             if role in self.given and role not in self.remembered:
-                raise ValueError(f"the model takes no {role}s here; leave out {role}=")
+                template = "the model takes no {role}s here; leave out {option}"
+                raise ValueError(Message(template, role=role, option=Argument(role)))
         options = without({"time": True} | self.options, *unused)
         self.require_values(self.likely | options)
         table, record = self._read(files, options, without(self.likely, *unused), known_digests)
         if record.files:
             self.require_values(record.options)
             if timed and "time" not in table.column_names:
-                raise ValueError("the model was fitted with times, so name their column with time=")
+                raise _unnamed("time")
         return table, record
 
     def read_test(self, files: list[str]) -> "pa.Table":
@@ -148,18 +159,19 @@ class Recipe:
         likely = without(likely, *self.given)
         try:
             table = ease_native.read_interactions(files, record=record, **options | likely)
-        except ease_native.files.MissingColumnError as error:
+        except ease_native.MissingColumnError as error:
             if likely and not any(map(_is_pipe, files)):  # which cannot be read twice
                 return self._read(files, options, {}, known_digests)
             if self.remembered:
-                raise ValueError(f"{error} The model was read with that column; {FIX}") from error
+                template = "{error}. The model was read with that column; supply it, {way_out}"
+                raise ValueError(Message(template, error=error.args[0], way_out=WAY_OUT)) from error
             raise
         self.check_positions(record)
         return table, record
 
     def require_values(self, options: Options) -> None:
         if self.columns["value"] is not None and "value" not in options:
-            raise ValueError("the model was fitted with values, so name their column with value=")
+            raise _unnamed("value")
 
     def check_positions(self, record: "ReadingRecord") -> None:
         """Check that the columns that were given by number turned out to be the fit's."""

@@ -3,30 +3,25 @@
 import logging
 import re
 import sys
-from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
 import ease_native
-from ease_native._cli import recipe
+from ease_native._cli import groups, recipe
 from ease_native._cli.groups import (
-    AsGiven,
     Columns,
     Features,
-    Group,
-    Lookup,
+    Holdout,
+    Keywords,
     Minimums,
-    Output,
     Parameters,
-    Seen,
     Spelling,
-    exclude_seen,
-    output,
+    option,
 )
-from ease_native._cli.output import results_to, show
-from ease_native._cli.typed import Ids, Reader
+from ease_native._cli.ids import Ids, Reader
+from ease_native._cli.output import reserve, show
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -40,20 +35,11 @@ logger = logging.getLogger("ease_native.files")
 Files = Annotated[
     list[str], Argument(help="CSV, TSV, Parquet, JSON Lines or xlsx files, or patterns of them.")
 ]
-Target = Annotated[Path, Option("--output", "-o", help="Where to save the model, as an .npz file.")]
-Users = Annotated[
-    bool | None, Option(help="Whether to save the users' ids and histories. By default, yes.")
-]
-How = Annotated[
-    Literal["time", "items", "users"] | None,
-    Option(help="What to hold out. By default the latest rows if there are times, or else items."),
-]
-Cutoff = Annotated[str | None, Option(help="The first time to hold out, such as 2024-12-01.")]
-Horizon = Annotated[float | None, Option(help="How many days to hold out.")]
-Seed = Annotated[int, Option(min=0, help="The seed of a random split.")]
+TARGET = option("Save the model in this file, such as shop.npz.", "--output", "-o", default=...)
+USERS = option("Whether the model keeps its users' ids and histories. By default, it does.")
 
 
-def roles_of(table: "pa.Table") -> dict[str, Any]:
+def roles_of(table: "pa.Table") -> Keywords:
     """The arguments that name the columns of a table from the reader."""
     return {name: name for name in table.column_names}
 
@@ -63,15 +49,10 @@ def moment(text: str | None) -> str | float | None:
     return float(text) if text and re.fullmatch(r"-?\d+(\.\d*)?", text) else text
 
 
-def _given(groups: Iterable[Group]) -> recipe.Options:
-    return {name: value for group in groups for name, value in group.given().items()}
-
-
-def _read(
-    files: list[str], options: recipe.Options, find_time: bool
-) -> tuple["pa.Table", "ReadingRecord"]:
+def _read(files: list[str], options: Keywords, timed: bool) -> tuple["pa.Table", "ReadingRecord"]:
+    """If `timed`, a column of times is looked for even though none was named."""
     record = ease_native.files.ReadingRecord()
-    options = {"time": find_time} | options
+    options = {"time": timed, **options}
     return ease_native.read_interactions(files, record=record, **options), record
 
 
@@ -100,36 +81,35 @@ def save(model: "EASE", target: Path, users: bool | None = None) -> None:
     logger.info("Saved %s: %s items and %s", target, f"{len(model.items_):,}", whose)
 
 
-def _remember(
-    model: "EASE", record: "ReadingRecord", options: recipe.Options, tags: Features
-) -> None:
-    recipe.remember(model, record, options)
-    if tags.features:
-        model.annotate(features=tags.remembered())
+def _checked_model(settings: Keywords) -> "EASE":
+    """Refuse bad parameters before any file is read."""
+    model = ease_native.EASE(**settings)
+    model.check_parameters()
+    return model
 
 
 def fit(
     files: Files,
-    target: Target,
     columns: Columns,
     minimums: Minimums,
     spelling: Spelling,
     tags: Features,
     parameters: Parameters,
-    users: Users = None,
-    stream: Annotated[
-        bool, Option("--stream", help="Read files that exceed the memory. This keeps no users.")
-    ] = False,
-    like: Annotated[
-        Path | None,
-        Option(metavar="MODEL", help="Read, fit and serve as this model does, on the new files."),
-    ] = None,
-    as_given: AsGiven = False,
+    target: Path = TARGET,
+    users: bool | None = USERS,
+    stream: bool = option(
+        "Read files that do not fit in memory. The model keeps no users.", "--stream", default=False
+    ),
+    like: Path | None = option("Take the options that this model was made with.", metavar="MODEL"),
+    as_given: bool = groups.AS_GIVEN,
 ) -> None:
-    """Learn a model from interactions."""
-    options, settings = _given([columns, minimums, spelling]), parameters.given()
+    """Learn a model from files of users and their items.
+
+    Example: ease-native fit orders.csv -o shop.npz
+    """
+    options, settings = columns.given() | minimums.given() | spelling.given(), parameters.given()
     reading, serving = None, None
-    with ease_native.writing(target, inputs=[*files, *tags.files, *([like] if like else [])]):
+    with reserve(target, files, tags.features, like, model=True):
         if like:
             old = ease_native.EASE.load(like, mmap=True)
             reading, serving = recipe.Recipe(old, options, as_given), old.metadata_.get("serving")
@@ -142,24 +122,24 @@ def fit(
             if old.columns_["time"] is not None:
                 options.setdefault("time", True)
             del old  # Windows could not replace a file that is mapped
-        model = ease_native.EASE(**settings)
+        model = _checked_model(settings)
         if stream:
             if options.get("time") or tags.features or model.half_life is not None:
                 raise ValueError("--stream takes no --time, --half-life or --features")
             record = _fit_streaming(model, files, options)
         else:
-            table, record = _read(files, options, find_time=model.half_life is not None)
+            table, record = _read(files, options, timed=model.half_life is not None)
             model.fit(table, **roles_of(table), item_features=read_tags(tags, table, spelling))
         if reading:
             reading.check_positions(record)
         if serving:
             model.annotate(serving=serving)
-        _remember(model, record, options, tags)
+        recipe.remember(model, record, options)
+        tags.note_in(model)
         save(model, target, None if stream else users)
 
 
-def _fit_streaming(model: "EASE", files: list[str], options: recipe.Options) -> "ReadingRecord":
-    ease_native.plan([[1]], **model.get_params())  # refuse bad parameters before the long part
+def _fit_streaming(model: "EASE", files: list[str], options: Keywords) -> "ReadingRecord":
     record = ease_native.files.ReadingRecord()
     total = ease_native.GramAccumulator(user_damping=model.user_damping, n_threads=model.n_threads)
     for batch in ease_native.files.stream_interactions(files, record=record, **options):
@@ -168,29 +148,22 @@ def _fit_streaming(model: "EASE", files: list[str], options: recipe.Options) -> 
     return record
 
 
-def _split(
-    table: "pa.Table", how: str | None, cutoff: str | None, horizon: float | None, seed: int
-) -> "Split":
+def _split(table: "pa.Table", holdout: Holdout) -> "Split":
     splits = ease_native.evaluation
-    timed, asked = "time" in table.column_names, cutoff is not None or horizon is not None
-    how = how or ("time" if timed or asked else "items")
+    timed, asked = "time" in table.column_names, bool(holdout.given("split", "seed"))
+    how = holdout.split or ("time" if timed or asked else "items")
     if how != "time" and asked:
         raise ValueError("--cutoff and --horizon need --split time")
     if how == "time":
         if not timed:
             raise ValueError("a split by time needs a column of times; name it with --time")
-        parts = splits.split_time(
-            table, moment(cutoff), horizon, user="user", item="item", time="time"
-        )
+        cutoff, horizon = moment(holdout.cutoff), holdout.horizon
+        parts = splits.split_time(table, cutoff, horizon, user="user", item="item", time="time")
     else:
         split = splits.split_items if how == "items" else splits.split_users
-        parts = split(table, user="user", item="item", seed=seed)
-    logger.info(
-        "Split by %s: %s rows to train on, %s to find",
-        how,
-        f"{len(parts.train):,}",
-        f"{len(parts.test):,}",
-    )
+        parts = split(table, user="user", item="item", seed=holdout.seed)
+    n_train, n_test = len(parts.train), len(parts.test)
+    logger.info(f"Split by {how}: {n_train:,} rows to train on, {n_test:,} to find")
     return parts
 
 
@@ -201,99 +174,99 @@ def evaluate(
     spelling: Spelling,
     tags: Features,
     parameters: Parameters,
-    model_file: Annotated[
-        Path | None, Option("--model", help="Test this saved model on all of FILES.")
-    ] = None,
-    k: Annotated[
-        list[int], Option("-k", min=1, help="How many items to rank for each user. Repeatable.")
-    ] = [10, 20],  # noqa: B006
-    split: How = None,
-    cutoff: Cutoff = None,
-    horizon: Horizon = None,
-    seed: Seed = 0,
-    include_seen: Seen = None,
-    allow_overlap: Annotated[
-        bool, Option("--allow-overlap", help="Test --model even on pairs that it was fitted on.")
-    ] = False,
-    as_given: AsGiven = False,
-    path: Annotated[
-        Path | None, output("--output", "-o", help="Write the figures to this file.")
-    ] = None,
-    format: Annotated[str | None, output(help="Write csv, tsv, parquet or jsonl.")] = None,
+    holdout: Holdout,
+    model_file: Path | None = groups.testing("Test this saved model on all of FILES.", "--model"),
+    k: list[int] = groups.testing(
+        "How many of each user's top items to judge. Repeatable.", "-k", default=[10, 20], min=1
+    ),
+    include_seen: bool | None = groups.INCLUDE_SEEN,
+    allow_overlap: bool = groups.testing(
+        "Test --model even on pairs that it was fitted on.", "--allow-overlap", default=False
+    ),
+    as_given: bool = groups.AS_GIVEN,
+    path: Path | None = groups.output("Write the figures to this file.", "--output", "-o"),
+    format: str | None = groups.FORMAT,
 ) -> None:
-    """Hold out some interactions, fit on the rest, and compare with simple baselines."""
+    """Hide some interactions, fit on the rest, and see whether the model beats simple rules.
+
+    Example: ease-native evaluate orders.csv --horizon 14
+    """
     import pyarrow as pa
 
-    if model_file and (parameters.given() or split or cutoff or horizon or tags.features):
+    if model_file and (parameters.given() or holdout.given("seed") or tags.features):
         raise ValueError("--model is tested as it is, so it takes no parameters, features or split")
-    options = _given([columns, minimums, spelling])
-    with results_to(path, files, model_file, tags.features):
+    options = columns.given() | minimums.given() | spelling.given()
+    with reserve(path, files, model_file, tags.features):
         if model_file:
             model, histories = ease_native.EASE.load(model_file, mmap=True), None
             table = recipe.Recipe(model, options, as_given).read_test(files)
-            test = Reader(model, Lookup(), spelling).respelled(table)
+            test = Reader(model, groups.Lookup(), spelling).respelled(table)
             test = test.rename_columns([model.columns_[name] or name for name in test.column_names])
         else:
-            find_time = split in (None, "time") or parameters.half_life is not None
-            table, _ = _read(files, options, find_time)
-            train, test, histories = _split(table, split, cutoff, horizon, seed)
-            model = ease_native.EASE(**parameters.given())
+            model = _checked_model(parameters.given())
+            timed = holdout.split in (None, "time") or model.half_life is not None
+            table, _ = _read(files, options, timed)
+            train, test, histories = _split(table, holdout)
             model.fit(train, **roles_of(table), item_features=read_tags(tags, table, spelling))
         result = ease_native.evaluate(
             model,
             test,
             histories,
             k,
-            exclude_seen=exclude_seen(include_seen),
-            allow_overlap=allow_overlap or not model_file,  # our own split has no leak
+            exclude_seen=groups.exclude_seen(include_seen),
+            allow_overlap=allow_overlap or not model_file,  # Our own split has no leak.
         )
         if not (path or format) and sys.stdout.isatty():
             return print(result)
-        show([pa.Table.from_pylist(result.records())], Output(path, format))
+        show([pa.Table.from_pylist(result.records())], groups.Output(path=path, format=format))
     for sentence in (*result.notes, result.verdict):
         logger.info("%s", sentence)
 
 
 def tune(
     files: Files,
-    target: Target,
     columns: Columns,
     minimums: Minimums,
     spelling: Spelling,
     tags: Features,
     parameters: Parameters,
-    variants: Annotated[
-        bool, Option("--variants", help="Search the variants' parameters, such as dropout, too.")
-    ] = False,
-    metric: Annotated[str, Option(help="The figure to maximize, such as recall@10.")] = "ndcg@20",
-    split: How = None,
-    cutoff: Cutoff = None,
-    horizon: Horizon = None,
-    seed: Seed = 0,
-    include_seen: Seen = None,
-    users: Users = None,
+    holdout: Holdout,
+    target: Path = TARGET,
+    variants: bool = option(
+        "Also search dropout and the other refinements, which is slower.",
+        "--variants",
+        default=False,
+    ),
+    metric: str = groups.testing("The figure to maximize, such as recall@10.", default="ndcg@20"),
+    include_seen: bool | None = groups.INCLUDE_SEEN,
+    users: bool | None = USERS,
 ) -> None:
-    """Find the best parameters, holding those given fixed, and fit all the data with them."""
+    """Find the best parameters, and fit all the data with them. Those that you give stay fixed.
+
+    Example: ease-native tune orders.csv -o shop.npz
+    """
     import pyarrow as pa
 
-    options = _given([columns, minimums, spelling])
-    with ease_native.writing(target, inputs=[*files, *tags.files]):
-        find_time = split in (None, "time") or parameters.half_life is not None
-        table, record = _read(files, options, find_time)
-        is_default = split is None and cutoff is None and horizon is None
+    options = columns.given() | minimums.given() | spelling.given()
+    with reserve(target, files, tags.features, model=True):
+        # The search may find a dropout, which would make a regularization of 0 valid.
+        model = _checked_model(parameters.given("regularization"))
+        timed = holdout.split in (None, "time") or model.half_life is not None
+        table, record = _read(files, options, timed)
         best = ease_native.tune(
             table,
             **roles_of(table),
             item_features=read_tags(tags, table, spelling),
             variants=variants,
             metric=metric,
-            split=None if is_default else _split(table, split, cutoff, horizon, seed),
-            seed=seed,
+            split=_split(table, holdout) if holdout.given("seed") else None,
+            seed=holdout.seed,
             exclude_seen=not include_seen,
             **parameters.given(),
         )
-        _remember(best.model, record, options, tags)
+        recipe.remember(best.model, record, options)
+        tags.note_in(best.model)
         save(best.model, target, users)
     print(best, file=sys.stdout if sys.stdout.isatty() else sys.stderr)
     if not sys.stdout.isatty():
-        show([pa.Table.from_pylist(best.trials)], Output())
+        show([pa.Table.from_pylist(best.trials)], groups.Output())

@@ -2,26 +2,17 @@
 
 import logging
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
-
-from typer import Option
 
 import ease_native
-from ease_native._cli import recipe
-from ease_native._cli.groups import AsGiven, Columns, Features, Lookup, ModelFile, Spelling
+from ease_native._cli import groups, recipe
+from ease_native._cli.groups import Columns, Features, Lookup, ModelFile, Spelling, Texts, option
+from ease_native._cli.ids import Ids, Reader
+from ease_native._cli.output import reserve
 from ease_native._cli.training import Files, moment, read_tags, roles_of, save
-from ease_native._cli.typed import Ids, Reader
-
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-    from ease_native import EASE
 
 logger = logging.getLogger("ease_native.files")
 
-Replacement = Annotated[
-    Path | None, Option("--output", "-o", help="Where to save the result. By default, over MODEL.")
-]
+REPLACEMENT = option("Save the result in this file. By default, over MODEL.", "--output", "-o")
 
 
 def update(
@@ -30,15 +21,16 @@ def update(
     columns: Columns,
     spelling: Spelling,
     tags: Features,
-    target: Replacement = None,
-    as_given: AsGiven = False,
-    again: Annotated[
-        bool, Option("--again", help="Add a file even if the model has it already.")
-    ] = False,
+    target: Path | None = REPLACEMENT,
+    as_given: bool = groups.AS_GIVEN,
+    again: bool = option("Add a file even if the model has it already.", "--again", default=False),
 ) -> None:
-    """Add interactions, users and items. The files are read as those of the fit were."""
+    """Add new interactions, users and items to a model. The files are read as its first were.
+
+    Example: ease-native update shop.npz today.csv
+    """
     target = target or model_file
-    with ease_native.writing(target, inputs=[model_file, *files, *tags.files]):
+    with reserve(target, model_file, files, tags.features, model=True):
         model = ease_native.EASE.load(model_file)
         known = model.metadata_.get("files", [])
         reading = recipe.Recipe(model, columns.given() | spelling.given(), as_given)
@@ -61,93 +53,48 @@ def update(
         reader = Reader(model, Lookup(), spelling)
         table = reader.respelled(table)
         if reading.minimums:
-            table = _frequent(table, model, **reading.minimums)
+            n_rows, exempt = len(table), {"user": reader.users.known, "item": reader.items.known}
+            table = ease_native.files.apply_minimums(table, **reading.minimums, exempt=exempt)
+            logger.info(
+                f"The fit's minimum counts left out {n_rows - len(table):,} of the {n_rows:,} "
+                "rows, for their new users or items"
+            )
         tags = tags.like(model) if tags.features else tags
         features = read_tags(tags, table, spelling)
         if features is not None:
             features = reader.items.column(features, "item", True).rename_columns(
                 {"item": model.columns_["item"]}
             )
-            model.annotate(features=tags.remembered())
-        if len(table) or features is not None:  # a quiet day is no mistake
+            tags.note_in(model)
+        if len(table) or features is not None:  # A quiet day is no mistake.
             model.partial_fit(table, **roles_of(table), item_features=features)
         model.annotate(files=known + recipe.file_entries(record, selection))
         save(model, target)
-
-
-def _frequent(
-    table: "pa.Table", model: "EASE", min_items: int = 1, min_users: int = 1
-) -> "pa.Table":
-    """Without the new users and items that miss the fit's minimums. The model's own met them."""
-    import numpy as np
-    import pyarrow as pa
-    import pyarrow.compute as pc
-    from scipy import sparse
-
-    # Users and then items are the nodes of one graph, whose edges are the distinct pairs.
-    ends, minimums, n_nodes = [], [], 0
-    for role, own, minimum in (
-        ("user", model.users_, min_items),
-        ("item", model.items_, min_users),
-    ):
-        ids = pc.unique(table[role])
-        is_known = pc.is_in(ids, pa.array([] if own is None else own, ids.type))
-        ends.append(n_nodes + pc.index_in(table[role], ids).to_numpy())
-        minimums.append(np.where(is_known.to_numpy(zero_copy_only=False), 0, minimum))
-        n_nodes += len(ids)
-    pairs = sparse.csr_array((np.ones(len(table)), ends), shape=(n_nodes, n_nodes))
-    graph = (pairs + pairs.T).tocsr()
-    surplus = np.diff(graph.indptr) - np.concatenate(minimums)
-    leaving = np.flatnonzero(surplus < 0).tolist()
-    while leaving:  # each node leaves once, so a chain of departures takes linear time
-        node = leaving.pop()
-        neighbours = graph.indices[graph.indptr[node] : graph.indptr[node + 1]]
-        surplus[neighbours] -= 1
-        leaving += neighbours[surplus[neighbours] == -1].tolist()
-    kept = table.filter((surplus[ends[0]] >= 0) & (surplus[ends[1]] >= 0))
-    logger.info(
-        "The fit's minimum counts left out %s of the %s rows, for their new users or items",
-        f"{len(table) - len(kept):,}",
-        f"{len(table):,}",
-    )
-    return kept
 
 
 def forget(
     model_file: ModelFile,
     lookup: Lookup,
     spelling: Spelling,
-    user: Annotated[
-        list[str] | None, Option(metavar="ID", help="A user to remove. Repeatable.")
-    ] = None,
-    user_file: Annotated[
-        list[str] | None, Option(metavar="FILE", help="A file of users to remove.")
-    ] = None,
-    item: Annotated[
-        list[str] | None, Option(metavar="ID", help="An item to remove. Repeatable.")
-    ] = None,
-    item_file: Annotated[
-        list[str] | None, Option(metavar="FILE", help="A file of items to remove.")
-    ] = None,
-    before: Annotated[
-        str | None,
-        Option(help="Remove what is older than this date, such as 2024-01-01, or number."),
-    ] = None,
-    missing_ok: Annotated[
-        bool, Option("--missing-ok", help="Skip the ids that the model does not know.")
-    ] = False,
-    target: Replacement = None,
+    user: Texts = option("Remove this user. Repeatable.", metavar="ID"),
+    user_file: Texts = option("Remove the users in this file.", metavar="FILE"),
+    item: Texts = option("Remove this item. Repeatable.", metavar="ID"),
+    item_file: Texts = option("Remove the items in this file.", metavar="FILE"),
+    before: str | None = option("Remove the interactions before this time, such as 2024-01-01."),
+    missing_ok: bool = option("Skip unknown ids, and go on.", "--missing-ok", default=False),
+    target: Path | None = REPLACEMENT,
 ) -> None:
-    """Remove users, items or old interactions, leaving no trace in the model's file."""
+    """Remove users, items or old interactions, leaving no trace in the model's file.
+
+    Example: ease-native forget shop.npz --user 17850
+    """
     target = target or model_file
     # The lists of ids are no inputs here: nothing of them goes into the model.
     with ease_native.writing(target, inputs=[model_file]):
         model = ease_native.EASE.load(model_file)
         reader = Reader(model, lookup, spelling)
 
-        def gone(
-            ids: Ids, role: str, typed: list[str] | None, path: list[str] | None
-        ) -> list[Any] | None:
+        def gone(ids: Ids, role: str, typed: Texts, path: Texts) -> list[int | str] | None:
             listed = reader.listed(role, typed, path)
             if not listed:
                 return listed

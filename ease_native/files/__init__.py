@@ -19,15 +19,17 @@ except ImportError as error:
         'Install one that does: pip install "pyarrow<21"'
     ) from error
 
-from ease_native.files._names import MissingColumnError
+from ease_native.files._minimums import apply_minimums
+from ease_native.files._options import ReadingOptions
 from ease_native.files._read import read_columns, read_interactions, stream_interactions
 from ease_native.files._record import ReadingRecord
 from ease_native.files._tags import read_tags
 from ease_native.files._write import write_tables
 
 __all__ = [
-    "MissingColumnError",
+    "ReadingOptions",
     "ReadingRecord",
+    "apply_minimums",
     "read_columns",
     "read_interactions",
     "read_tags",

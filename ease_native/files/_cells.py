@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from duckdb import DuckDBPyConnection
 
 from ease_native._runtime._lazy import lazy
+from ease_native.files._errors import UndecidedError, failure, refusal
 from ease_native.files._layout import NULL_WORDS
 from ease_native.files._options import Options
 from ease_native.files._sources import Source, literal
@@ -26,10 +27,6 @@ WHOLE = rf"(-\d+|0|[1-9]\d*)({_ZEROS})?|{_ROUND}"
 _POINT = r"[-+]?(\d*|[1-9]\d{0,2}(,\d\d)*(,\d{3})+)(\.\d*)?([eE][-+]?\d+)?"
 _COMMA = r"[-+]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?([eE][-+]?\d+)?"
 MAX_SHAPES = 20_000  # A survey stops here, as only free text has more.
-
-
-class UndecidedError(ValueError):
-    """The cells that were looked at have two readings. More rows or other files may settle it."""
 
 
 @dataclass
@@ -108,9 +105,14 @@ class Column:
         return kind
 
     def fail(self, cell: str, problem: str) -> str:
-        before, after = literal(f"{self.name} has '"), literal(f"', {problem}")
-        message = f"{before} || left(coalesce({cell}::VARCHAR, ''), 60) || {after}"
-        return f"error({message})" if self.strict else "NULL"
+        """SQL for a cell that cannot be read. `problem` is part of a message's template."""
+        template = "{name} has '{cell}', " + problem
+        return failure(template, cell, name=self.name) if self.strict else "NULL"
+
+    def undecided(self, cell: str, problem: str, **values: object) -> ValueError:
+        """The error for a cell with two readings. `problem` is part of a message's template."""
+        start = f"{self.source.label}: {self.name} has {cell!r}"
+        return refusal("{start}, " + problem, UndecidedError, start=start, **values)
 
     def text(self) -> str:
         """Without the spaces around it, or quotes that they hid; null if it is empty.
@@ -212,16 +214,19 @@ class Column:
         sure = decimal == "." or (commas and not shown and not assumed)
         doubtful = [cell for cell in doubtful if not (sure and "." in cell)]
         if doubtful and not decimal:
-            raise UndecidedError(
-                f"{self.source.label}: {self.name} has {min(doubtful)!r}, which has two readings; "
-                "give the decimal mark as decimal="
+            raise self.undecided(
+                min(doubtful), "which has two readings; give the decimal mark as {decimal=}"
             )
         return shown, decimal, sure
 
     def or_fail(self, value: str, cell: str, expected: str, required: bool) -> str:
         """The value, or an error if it is null although the cell is filled or required."""
         empty = f"{cell} IS NULL OR {cell}::VARCHAR IN ({NULLS})"
-        missing = literal(f"{self.name} has an empty cell; leave such rows out with where=")
-        otherwise = f"error({missing})" if required else "NULL"
-        wrong = self.fail(cell, f"which is not {expected}")
+        missing = failure(
+            "{name} has an empty cell; leave such rows out with {where=}", name=self.name
+        )
+        otherwise, wrong = (
+            missing if required else "NULL",
+            self.fail(cell, "which is not " + expected),
+        )
         return f"coalesce({value}, CASE WHEN {empty} THEN {otherwise} ELSE {wrong} END)"

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from ease_native.files._cells import NUMERIC_DATE, SPACE, Column, UndecidedError
+from ease_native.files._cells import NUMERIC_DATE, SPACE, Column
+from ease_native.files._errors import UndecidedError
 from ease_native.files._layout import NULL_WORDS
 from ease_native.files._sources import literal
 
@@ -31,7 +32,7 @@ _DAYS = [
         for month in ("%b", "%B")
     ),
 ]
-_A_DATE = "a date; give its spelling as time_format=, such as '%d/%b/%Y:%H:%M'"
+_A_DATE = "a date; give its spelling as {time_format=}, such as '%d/%b/%Y:%H:%M'"
 
 
 class Times(NamedTuple):
@@ -82,7 +83,8 @@ def times(column: Column, required: bool) -> Times:
         if not given.startswith("%Y-"):  # another export may have ISO dates, which mean one thing
             iso = f"CASE WHEN {cell} LIKE '____-__-__%' THEN TRY_CAST({cell} AS TIMESTAMPTZ) END"
             value = f"coalesce({value}, {iso}::TIMESTAMP)"
-        return Times(column.or_fail(value, cell, f"a date such as {given}", required))
+        pattern = given.replace("{", "{{").replace("}", "}}")
+        return Times(column.or_fail(value, cell, f"a date such as {pattern}", required))
     cells = column.present
     if not all(re.fullmatch(_NUMBER, cell) for cell in cells):
         if not any(re.fullmatch(_NUMBER, cell) for cell in cells) or decisions.surveys:
@@ -116,10 +118,11 @@ def _unit(column: Column, cells: list[str]) -> str:
     unit = str(_unix_unit(_size(unix[0])))
     others = [cell for cell in cells if _size(cell) > _DAY and not _unix_unit(_size(cell))]
     if others:
-        raise UndecidedError(
-            f"{column.source.label}: {column.name} has {unix[0]!r}, which looks like {unit} since "
-            f"1970, and {others[0]!r}, which does not; give time_format= as {unit} or number"
+        problem = (
+            "which looks like {unit} since 1970, and {other!r}, which does not; give "
+            "{time_format=} as {unit} or number"
         )
+        raise column.undecided(unix[0], problem, unit=unit, other=others[0])
     return unit
 
 
@@ -143,7 +146,7 @@ def _counted(column: Column, unit: str, is_guess: bool, number: str) -> str:
         sizes[f"{number} BETWEEN {-6.3e16 / size} AND {most}"] = size
         cases = {fits: f"make_timestamp(({number} * {own})::BIGINT)" for fits, own in sizes.items()}
     branches = " ".join(f"WHEN {fits} THEN {value}" for fits, value in cases.items())
-    wrong = column.fail(number, f"which is no date in {unit}; give its unit as time_format=")
+    wrong = column.fail(number, f"which is no date in {unit}; give its unit as {{time_format=}}")
     return f"(CASE {branches} WHEN {number} IS NOT NULL THEN {wrong} END)"
 
 
@@ -188,9 +191,10 @@ def _date_order(column: Column) -> str | None:
     elif decisions.assume.get("date_order") in orders:
         order = decisions.assume["date_order"]
     else:
-        raise UndecidedError(
-            f"{column.source.label}: {column.name} has {found[0].string!r}, and does not show "
-            "the order of day, month and year; give date_order= as dmy, mdy or ymd"
+        raise column.undecided(
+            found[0].string,
+            "and does not show the order of day, month and year; give {date_order=} as dmy, mdy "
+            "or ymd",
         )
     part = {"d": "day", "m": "month", "y": "year"}[order[0]]
     decisions.notes.append(f"{column.name} has the {part} first")

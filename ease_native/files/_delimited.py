@@ -4,9 +4,11 @@ import re
 from dataclasses import replace
 
 import numpy as np
+from duckdb import DuckDBPyConnection
 
 from ease_native.files import _dialect, _layout, _sources
 from ease_native.files._dialect import Dialect
+from ease_native.files._errors import LAYOUT_ADVICE, failure, refusal
 from ease_native.files._options import Options
 from ease_native.files._sources import Source, Wanted, literal, path_literal, text_columns
 
@@ -51,7 +53,9 @@ def scan(path: str, dialect: Dialect, width: int, n_skipped: int = 0) -> str:
     )
 
 
-def read(path: str, label: str, wanted: Wanted, options: Options) -> Source:
+def read(
+    database: DuckDBPyConnection, path: str, label: str, wanted: Wanted, options: Options
+) -> Source:
     has_quote, n_lines = survey(path, _dialect.QUOTES[options.quote], label)
     with open(path, encoding="utf-8-sig") as file:
         text = file.read(_sources.SAMPLE_CHARS) + file.readline()
@@ -59,10 +63,8 @@ def read(path: str, label: str, wanted: Wanted, options: Options) -> Source:
         is_whole = not file.read(1)
     dialect, rows = _dialect.settle(text, wanted, options, label)
     if (width := max(map(len, rows))) > MAX_COLUMNS:
-        raise ValueError(
-            f"{label} has a row of {width:,} cells, and the limit is {MAX_COLUMNS:,}. "
-            f"{_layout.LAYOUT_ADVICE}"
-        )
+        problem = f"{label} has a row of {width:,} cells, and the limit is {MAX_COLUMNS:,}"
+        raise refusal("{problem}. {advice}", problem=problem, advice=LAYOUT_ADVICE)
     if not is_whole and dialect.quote and dialect.quote in text:
         rows = _without_cut_cell(rows, dialect.quote)
     if dialect.delimiter != "::":
@@ -82,10 +84,13 @@ def read(path: str, label: str, wanted: Wanted, options: Options) -> Source:
     if not (has_quote and dialect.quote):
         return source
     relation = scan(path, dialect, width, table.n_skipped)
-    quoted = replace(source, sql=_layout.checked(relation, table.checks))
-    if not options.quote:
-        checked = _layout.checked(relation, _swallowed_rows(dialect.delimiter, table))
-        quoted.recount = n_lines - table.n_skipped, f"SELECT count(*) FROM {checked}"
+
+    def verify(n_rows: int, _columns: set[int]) -> None:
+        if not options.quote and n_rows != n_lines - table.n_skipped:  # Some rows span lines.
+            checked = _layout.checked(relation, _swallowed_rows(dialect.delimiter, table))
+            database.execute(f"SELECT count(*) FROM {checked}").fetchall()
+
+    quoted = replace(source, sql=_layout.checked(relation, table.checks), verify=verify)
     # Where quoting is rare and the first rows show none, a later quote may be just a character.
     may_be_bare = dialect.delimiter not in ",;" and not (options.quote or options.escape)
     if may_be_bare and not re.search(rf'(^|{re.escape(dialect.delimiter)}) *"', text, re.M):
@@ -123,7 +128,8 @@ def _swallowed_rows(delimiter: str, table: _layout.Table) -> dict[str, str]:
     has_break = " OR ".join(f"contains(concat({cells}), chr({code}))" for code in (10, 13))
     test = f"CASE WHEN {has_break} THEN regexp_matches({row}, {literal(pattern)}) END"
     doubt = (
-        "' may run from one stray quote to another, across rows; give quote='none' if quotes are "
-        "ordinary characters, or quote='double' if it is one cell"
+        "the cell that starts with '{cell}' may run from one stray quote to another, across rows; "
+        "give {quote='none'} if quotes are ordinary characters, or {quote='double'} if it is one "
+        "cell"
     )
-    return {test: f"'the cell that starts with ''' || {start} || {literal(doubt)}"}
+    return {test: failure(doubt, start)}

@@ -5,6 +5,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from ease_native.files import _names
+from ease_native.files._errors import refusal
 from ease_native.files._options import Options
 from ease_native.files._sources import Cells, Wanted
 
@@ -88,8 +89,10 @@ def settle(text: str, wanted: Wanted, options: Options, label: str) -> tuple[Dia
     if best == ";" and not re.search(r"(?<!\d),|,(?!\d)", text):  # those are decimal commas
         tied = [mark for mark in tied if mark != ","]
     if tied and best in ";|":
-        raise ValueError(
-            f"{label}: either {best!r} or {tied[0]!r} could separate the cells; say which with "
-            "delimiter="
-        )
+        raise two_delimiters(label, best, tied[0], "cells")
     return cuts[best]
+
+
+def two_delimiters(label: str, first: str, second: str, what: str) -> ValueError:
+    problem = f"{label}: either {first!r} or {second!r} could separate the {what}"
+    return refusal("{problem}; say which with {delimiter=}", problem=problem)

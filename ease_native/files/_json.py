@@ -5,16 +5,11 @@ import os
 import re
 from collections import defaultdict
 
-import duckdb
+from duckdb import DuckDBPyConnection
 
-from ease_native.files._sources import (
-    SAMPLE_ROWS,
-    Source,
-    estimated_rows,
-    literal,
-    path_literal,
-    text_columns,
-)
+from ease_native.files import _sources
+from ease_native.files._errors import MalformedError, explained
+from ease_native.files._sources import SAMPLE_ROWS, Source, literal, path_literal, text_columns
 
 MAX_DEPTH, MAX_FIELDS, MAX_RECORD_BYTES = 64, 1000, 2**24
 
@@ -24,11 +19,7 @@ _TEXT = r'"(?:[^"\\]|\\.)*"'
 _NUMBERS = {"BIGINT", "UBIGINT", "DOUBLE"}
 
 
-class MalformedError(ValueError):
-    """DuckDB rejects the text, perhaps only for a byte-order mark or an odd blank line."""
-
-
-def read(database: duckdb.DuckDBPyConnection, path: str, label: str) -> Source:
+def read(database: DuckDBPyConnection, path: str, label: str) -> Source:
     """A field within an object becomes a column such as properties.product_id."""
     _check_ends(path, label)
     arguments = (
@@ -36,17 +27,8 @@ def read(database: duckdb.DuckDBPyConnection, path: str, label: str) -> Source:
         f"compression='uncompressed', maximum_object_size={MAX_RECORD_BYTES}"
     )
     records = f"read_json_objects({arguments})"
-    try:
+    with explained(label):
         fields = _fields(database, records, label)
-    except duckdb.InvalidInputException as error:
-        if "maximum_object_size" in str(error):
-            raise ValueError(
-                f"{label} has a record beyond the limit of {MAX_RECORD_BYTES:,} bytes; write one "
-                "object for each interaction"
-            ) from error
-        place = re.search(r"at byte \d+ .*?: [^.]*", str(error))
-        problem = place[0] if place else str(error).splitlines()[0]
-        raise MalformedError(f"{label} is damaged, cut short, or not JSON: {problem}") from error
     names = [".".join(keys) for keys in fields]
     if len({name.casefold() for name in names} - {""}) == sum(map(len, fields)):
         aliases = ", ".join(f"c{at}" for at in range(len(names)))
@@ -54,19 +36,18 @@ def read(database: duckdb.DuckDBPyConnection, path: str, label: str) -> Source:
     else:  # which is slower, but reaches into objects, and tells Price from price
         values = (f"json ->> {_pointer(keys)} AS c{at}" for at, keys in enumerate(fields))
         sql = f"(SELECT {', '.join(values)} FROM {records})"
-    first = f"SELECT coalesce(trim(COLUMNS(*)), '') FROM {sql} LIMIT {SAMPLE_ROWS}"
     start = database.sql(f"SELECT json FROM {records} LIMIT {SAMPLE_ROWS}").fetchall()
     kinds = [kind - {"NULL"} for kind in fields.values()]
     return Source(
         label,
         sql,
         [name.strip() for name in names],
-        list(map(list, database.sql(first).fetchall())),
+        _sources.first_rows(database, sql),
         "JSON",
         ",",
         {at: "NESTED" for at, kind in enumerate(kinds) if "NESTED" in kind},
         frozenset(at for at, kind in enumerate(kinds) if kind and kind <= _NUMBERS),
-        estimated_rows(path, "".join(text for (text,) in start), len(start)),
+        _sources.estimated_rows(path, "".join(text for (text,) in start), len(start)),
     )
 
 
@@ -86,7 +67,7 @@ def _pointer(keys: Keys) -> str:
     return literal("".join("/" + key.replace("~", "~0").replace("/", "~1") for key in keys))
 
 
-def _fields(database: duckdb.DuckDBPyConnection, records: str, label: str) -> dict[Keys, set[str]]:
+def _fields(database: DuckDBPyConnection, records: str, label: str) -> dict[Keys, set[str]]:
     """Each field that any record has, with the types of its values."""
     shallow = rf'(?:[^][{{}}"]|{_TEXT})*'
     for _ in range(MAX_DEPTH):

@@ -8,15 +8,13 @@ from typing import NamedTuple
 
 from ease_native.files import _names
 from ease_native.files._dialect import usual_width
+from ease_native.files._errors import LAYOUT_ADVICE, failure, refusal
 from ease_native.files._sources import Cells, Wanted, literal
 
 MAX_TITLE_ROWS = 50
 NULL_WORDS = ("NA", "N/A", "#N/A", "NULL", "null", "NaN", "nan", "None", "\\N", "<NA>")
 NUMBER_OR_DATE = re.compile(r"[-+]?\d[\d.,:/ TZ+-]*")
-LAYOUT_ADVICE = (
-    "If each line is a basket, give layout='baskets'; if it is a user and then their items, "
-    "layout='user-items'"
-)
+HEADER_DOUBT = "the first row, {row}, could be data or names; say which with {header=}"
 
 
 class Table(NamedTuple):
@@ -31,7 +29,7 @@ class Table(NamedTuple):
 
 def checked(relation: str, checks: Mapping[str, str]) -> str:
     """The relation, which fails at a row that meets one of the conditions."""
-    cases = " ".join(f"WHEN {test} THEN error({message})" for test, message in checks.items())
+    cases = " ".join(f"WHEN {test} THEN {error}" for test, error in checks.items())
     return f"(FROM {relation} WHERE CASE {cases} ELSE true END)" if checks else relation
 
 
@@ -47,10 +45,8 @@ def table(rows: Cells, wanted: Wanted, has_header: bool | None, label: str) -> T
     if any(names[width:]) or not any(map(any, below)):
         width = len(names)
     elif len(names) < width and any(any(r[len(names) :]) for r in below if len(r) == width):
-        raise ValueError(
-            f"{label}: the header has {len(names)} names, but the rows have {width} cells. "
-            f"{LAYOUT_ADVICE}"
-        )
+        problem = f"{label}: the header has {len(names)} names, but the rows have {width} cells"
+        raise refusal("{problem}. {advice}", problem=problem, advice=LAYOUT_ADVICE)
     names = (names + [""] * width)[:width]
     sample = [row[:width] for row in below if len(row) >= width and row[:width] != names]
     about = f"header in row {top + 1}" if named else "no header"
@@ -81,20 +77,20 @@ def refuse_lists(rows: Cells, wanted: Wanted, label: str) -> None:
             _names.matches(row, role, None) for row in rows[:MAX_TITLE_ROWS] for role in _names.IDS
         )
     ):
-        first = next(row for row in rows if len(row) > 1)
-        raise ValueError(
-            f"{label}: its rows differ in length, and {[cell[:20] for cell in first[:8]]} has no "
-            f"obvious user column. {LAYOUT_ADVICE}; if it is a table, user= and item="
+        first = _shown(next(row for row in rows if len(row) > 1))
+        template = (
+            "{label}: its rows differ in length, and {first} has no obvious user column. {advice}; "
+            "if it is a table, {user=} and {item=}"
         )
+        raise refusal(template, label=label, first=first, advice=LAYOUT_ADVICE)
 
 
 def _shape(row: list[str]) -> tuple[str, ...]:
     return tuple(re.sub(r"[^\W\d]+", "a", re.sub(r"\d+", "0", cell)) for cell in row)
 
 
-def _doubt(top: list[str]) -> str:
-    shown = [cell[:40] for cell in top[:8]]
-    return f"the first row, {shown}, could be data or names; say which with header="
+def _shown(row: list[str]) -> list[str]:
+    return [cell[:40] for cell in row[:8]]
 
 
 def _header_checks(names: list[str], sample: Cells) -> dict[str, str]:
@@ -109,7 +105,7 @@ def _header_checks(names: list[str], sample: Cells) -> dict[str, str]:
         for at in numeric
     )
     is_alike = f"({' OR '.join(same)} OR {no_number}) AND ({' AND '.join(same)}) IS NOT TRUE"
-    return {is_alike: literal(_doubt(names))}
+    return {is_alike: failure(HEADER_DOUBT, row=_shown(names))}
 
 
 def _numeric_columns(top: list[str], below: Cells) -> list[int]:
@@ -164,7 +160,7 @@ def _are_names(top: list[str], below: Cells, label: str) -> bool:
             return True
         if sum(map(bool, top)) == 1:  # a list, with delimiters after its ids
             return False
-    raise ValueError(f"{label}: {_doubt(top)}")
+    raise refusal("{label}: " + HEADER_DOUBT, label=label, row=_shown(top))
 
 
 def _has_number(row: list[str]) -> bool:

@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from itertools import islice, repeat
 
 from ease_native.files import _delimited, _names
-from ease_native.files._dialect import DELIMITERS, Dialect
+from ease_native.files._dialect import DELIMITERS, Dialect, two_delimiters
+from ease_native.files._errors import refusal
 from ease_native.files._inputs import InputFile
+from ease_native.files._layout import HEADER_DOUBT
 from ease_native.files._options import Options
 from ease_native.files._sources import SAMPLE_ROWS, Source
 
@@ -26,9 +28,11 @@ def read(path: str, copy: str, file: InputFile, options: Options) -> Source:
                 # The digest keeps a basket apart from that on the same line of another file.
                 user = f"{number}@{file.digests[0][:12]}"
             elif len(user := cells.pop(0)) > MAX_USER_CHARS:
-                raise ValueError(
-                    f"{label}: line {number} starts with a user of more than {MAX_USER_CHARS:,} "
-                    "characters; check delimiter="
+                problem = (
+                    f"line {number} starts with a user of more than {MAX_USER_CHARS:,} characters"
+                )
+                raise refusal(
+                    "{label}: {problem}; check {delimiter=}", label=label, problem=problem
                 )
             items = list(filter(str.strip, cells)) or [""]  # so that the line is counted
             writer.writerows(zip(repeat(user), items))
@@ -63,10 +67,7 @@ def _lines(
                 if options.header is None and any(
                     _names.matches(names, role, None) for role in _names.IDS
                 ):
-                    raise ValueError(
-                        f"{label}: the first line, {line[:60]!r}, could be data or names; say "
-                        "which with header="
-                    )
+                    raise refusal("{label}: " + HEADER_DOUBT, label=label, row=repr(line[:60]))
                 if options.header:
                     continue
             yield number, cells
@@ -87,8 +88,5 @@ def _delimiter(path: str, label: str, options: Options) -> str:
         found.discard(" ")
     if len(found) > 1:
         first, second, *_ = (mark for mark in (*DELIMITERS, " ") if mark in found)
-        raise ValueError(
-            f"{label}: either {first!r} or {second!r} could separate the items; say which with "
-            "delimiter="
-        )
+        raise two_delimiters(label, first, second, "items")
     return found.pop() if found else " "

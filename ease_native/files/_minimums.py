@@ -1,6 +1,10 @@
 """Leaves out users with few items and items with few users, until both minimums hold."""
 
+from collections.abc import Mapping
+
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from duckdb import DuckDBPyConnection
 
 from ease_native._runtime import _memory
@@ -32,31 +36,68 @@ def frequent(database: DuckDBPyConnection, query: str, min_items: int, min_users
             break
     else:
         n_pairs = database.sql("SELECT count(*) FROM pairs").fetchall()[0][0]
-        _memory.require(48 * n_pairs, "Applying the minimum counts", "Give only one of them")
-        pairs = database.sql("FROM pairs").to_arrow_table()
-        stays = _peel(pairs["u"].to_numpy(), pairs["i"].to_numpy(), min_items, min_users)
-        database.register("staying", pairs.filter(stays))
-        database.execute("CREATE OR REPLACE TABLE pairs AS FROM staying")
+        _memory.require(64 * n_pairs, "Applying the minimum counts", "Give only one of them")
+        pairs = database.sql('SELECT u "user", i item FROM pairs').to_arrow_table()
+        database.register("staying", apply_minimums(pairs, min_items, min_users))
+        database.execute("CREATE OR REPLACE TABLE pairs(u, i) AS FROM staying")
     return f"FROM ({query}) WHERE " + " AND ".join(
         f'"{role}" IN (SELECT id FROM {role}s WHERE n IN (SELECT {role[0]} FROM pairs))'
         for role in IDS
     )
 
 
-def _peel(users: Array, items: Array, min_items: int, min_users: int) -> Array:
-    """Which distinct pairs stay. Each user or item that drops out tells its neighbours once."""
-    n_users = int(users.max(initial=0)) + 1
-    items = items + n_users  # Users and items are now the nodes of one graph.
-    nodes = np.concatenate([users, items])
-    neighbours = np.concatenate([items, users])[np.argsort(nodes)].data
-    counts = np.bincount(nodes)
-    starts = np.append(0, np.cumsum(counts)).data
-    spare = counts - np.where(np.arange(len(counts)) < n_users, min_items, min_users)
-    dropping, spare_of = np.flatnonzero(spare < 0).tolist(), spare.data
-    while dropping:
-        node = dropping.pop()
-        for neighbour in neighbours[starts[node] : starts[node + 1]]:
-            spare_of[neighbour] -= 1
-            if spare_of[neighbour] == -1:
-                dropping.append(neighbour)
-    return np.asarray((spare[users] >= 0) & (spare[items] >= 0))
+def apply_minimums(
+    table: pa.Table,
+    min_items: int = 1,
+    min_users: int = 1,
+    exempt: Mapping[str, Array | None] | None = None,
+) -> pa.Table:
+    """Leave out users with few items and items with few users, until both minimums hold.
+
+    Parameters
+    ----------
+    table : pyarrow.Table
+        Interactions with the columns "user" and "item", as `read_interactions` returns them.
+    min_items, min_users : int
+        The fewest different items that a user must have, and users that an item must have.
+    exempt : dict, optional
+        Under "user" and "item", the ids that need no minimum, such as those that a model has.
+
+    Returns
+    -------
+    pyarrow.Table
+        The rows whose user and item both stay.
+
+    Raises
+    ------
+    KeyError
+        If the table lacks one of the two columns.
+
+    Examples
+    --------
+    >>> table = pa.table({"user": [1, 1, 2], "item": ["tea", "jam", "tea"]})
+    >>> apply_minimums(table, min_items=2)["user"].to_pylist()
+    [1, 1]
+    """
+    from scipy import sparse  # Most readings do without it, and it is slow to import.
+
+    # Users and then items are the nodes of one graph, whose edges are the distinct pairs.
+    ends, minimums, n_nodes = [], [], 0
+    for role, minimum in zip(IDS, (min_items, min_users), strict=True):
+        ids, free = pc.unique(table[role]), (exempt or {}).get(role)
+        is_free = pc.is_in(ids, pa.array([] if free is None else free, ids.type))
+        ends.append(n_nodes + pc.index_in(table[role], ids).to_numpy())
+        minimums.append(np.where(is_free.to_numpy(zero_copy_only=False), 0, minimum))
+        n_nodes += len(ids)
+    pairs = sparse.csr_array((np.ones(len(table), bool), ends), shape=(n_nodes, n_nodes))
+    graph = (pairs + pairs.T).tocsr()
+    surplus = np.diff(graph.indptr) - np.concatenate(minimums)
+    leaving = np.flatnonzero(surplus < 0).tolist()
+    starts, neighbors, surplus_of = graph.indptr.data, graph.indices.data, surplus.data
+    while leaving:  # Each node leaves once, so a chain of departures takes linear time.
+        node = leaving.pop()
+        for neighbor in neighbors[starts[node] : starts[node + 1]]:
+            surplus_of[neighbor] -= 1
+            if surplus_of[neighbor] == -1:
+                leaving.append(neighbor)
+    return table.filter((surplus[ends[0]] >= 0) & (surplus[ends[1]] >= 0))

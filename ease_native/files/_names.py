@@ -4,8 +4,8 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-# A name, a number from 1, None for an obvious column, or True for one only if there is one.
-ColumnChoice = str | int | None
+from ease_native._errors import Argument, Message, MissingColumnError
+from ease_native.files._options import ColumnChoice
 
 IDS = ("user", "item")
 
@@ -48,10 +48,6 @@ _OTHER_TIMES = re.compile(
     "birth|dob|born|release|publi|launch|signup|signedup|regist|join|since|expir|duration"
     "|^(user|customer|account|member|item|product)(created|added)"
 )
-
-
-class MissingColumnError(ValueError):
-    """A file has no column with the name or number that was asked for."""
 
 
 def plain(name: str) -> str:
@@ -132,11 +128,18 @@ def only(
         problem = f"{' and '.join(rivals)} could each be the {role} column"
     else:
         problem = f"no obvious {role} column" if wanted is None else f"no column {wanted!r}"
-    listed = ", ".join(
-        f"{at} {name!r}" if name else str(at) for at, name in enumerate(names[:40], 1)
+    message = Message(
+        "{problem}; give its name or number as {argument}. The columns are {listed}",
+        problem=f"{label}: {problem}",
+        argument=Argument(role.split()[0]),
+        listed=listed(names),
     )
-    error = ValueError if found or wanted is None else MissingColumnError
-    raise error(
-        f"{label}: {problem}; give its name or number as {role.split()[0]}=. The columns are "
-        f"{listed}{' and more' * (len(names) > 40)}"
-    )
+    if found or wanted is None:
+        raise ValueError(message)
+    raise MissingColumnError(message, column=wanted, role=role, columns=list(names))
+
+
+def listed(names: Sequence[str]) -> str:
+    """The columns with their numbers, for an error."""
+    first = (f"{at} {name!r}" if name else str(at) for at, name in enumerate(names[:40], 1))
+    return ", ".join(first) + " and more" * (len(names) > 40)

@@ -10,6 +10,7 @@ from pathlib import Path
 from duckdb import DuckDBPyConnection
 
 from ease_native.files import _delimited, _json, _lists, _packing, _parquet, _workbook
+from ease_native.files._errors import MalformedError, refusal
 from ease_native.files._inputs import InputFile, new_path
 from ease_native.files._names import IDS
 from ease_native.files._options import Options
@@ -40,7 +41,7 @@ class Opener:
         # A list of ids, or a table of titles, is a table whatever the interactions' layout is.
         is_lists = self.options.layout not in (None, "table") and set(IDS) <= set(self.wanted)
         if is_lists and kind != "text":
-            raise ValueError(f"{label}: layout={self.options.layout!r} is only for text files")
+            raise refusal("{label}: {layout=} is only for text files", label=label)
         if file.is_folder:
             yield _parquet.read_folder(self.database, file)
         elif kind == "parquet":
@@ -52,7 +53,13 @@ class Opener:
         elif is_lists:
             yield _lists.read(self._tidied(path, label), self._new_copy(), file, self.options)
         else:
-            read = partial(_delimited.read, label=label, wanted=self.wanted, options=self.options)
+            read = partial(
+                _delimited.read,
+                self.database,
+                label=label,
+                wanted=self.wanted,
+                options=self.options,
+            )
             yield self._text(read, path, label)
         while self._copies:
             os.remove(self._copies.pop())
@@ -95,7 +102,7 @@ class Opener:
             source = read(path)
         except UnicodeError as error:
             raise self._undecodable(label) from error
-        except _json.MalformedError:
+        except MalformedError:
             return read(self._tidied(path, label))
         source.tidy = lambda: read(self._tidied(path, label))
         return source
@@ -119,7 +126,8 @@ class Opener:
         return copy
 
     def _undecodable(self, label: str) -> ValueError:
-        return ValueError(
-            f"{label} is not {self.options.encoding or 'UTF-8'} text; name its encoding with "
-            "encoding=, such as cp1252 or utf-16. If it is meant to be, it is damaged"
+        template = (
+            "{label} is not {name} text; name its encoding with {encoding=}, such as cp1252 or "
+            "utf-16. If it is meant to be, it is damaged"
         )
+        return refusal(template, label=label, name=self.options.encoding or "UTF-8")

@@ -1,15 +1,44 @@
 """The options that say how a file is read, checked before any file is opened."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal, TypeAlias, TypedDict, get_args
 
-LAYOUTS = ("table", "baskets", "user-items")
+from ease_native._errors import Argument, Message
+
+Paths: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+"""A path or a pattern, or a list of them."""
+
+ColumnChoice: TypeAlias = str | int | None
+"""A name, a number from 1, None for an obvious column, or True for one only if there is one."""
+
 TIME_UNITS = ("seconds", "milliseconds", "microseconds", "nanoseconds", "spreadsheet", "number")
+# These say how one file was saved, and the next export may be saved in another way.
+OF_THE_FILE = ("encoding", "delimiter")
+ASSUMABLE = (*OF_THE_FILE, "decimal", "date_order", "time_format")
+
+
+class ReadingOptions(TypedDict, total=False):
+    """The keywords that every reading call takes. `read_interactions` describes them."""
+
+    where: str | Sequence[str] | None
+    encoding: str | None
+    delimiter: str | None
+    quote: Literal["double", "single", "none"] | None
+    escape: Literal["doubled", "backslash"] | None
+    header: bool | None
+    layout: Literal["table", "baskets", "user-items"] | None
+    decimal: Literal[".", ","] | None
+    date_order: Literal["dmy", "mdy", "ymd"] | None
+    time_format: str | None
+    sheet: str | Sequence[str]
+    assume: Mapping[str, str] | None
 
 
 @dataclass(frozen=True)
 class Options:
-    """Each field is a keyword of `read_interactions`. None leaves the choice to the file."""
+    """The `ReadingOptions` of one call. None leaves a choice to the file."""
 
     where: str | Sequence[str] | None = None
     encoding: str | None = None
@@ -22,22 +51,21 @@ class Options:
     date_order: str | None = None
     time_format: str | None = None
     sheet: str | Sequence[str] = ()
+    assume: Mapping[str, str] | None = None
 
     def __post_init__(self) -> None:
-        if self.decimal not in (None, ".", ","):
-            raise ValueError(f"decimal= must be '.' or ',', not {self.decimal!r}")
-        if self.date_order not in (None, "dmy", "mdy", "ymd"):
-            raise ValueError(f"date_order= must be dmy, mdy or ymd, not {self.date_order!r}")
-        if self.time_format not in (None, *TIME_UNITS) and "%" not in str(self.time_format):
-            raise ValueError(
-                "time_format= must be a pattern such as '%d/%b/%Y:%H:%M', or one of "
-                f"{', '.join(TIME_UNITS)}; not {self.time_format!r}"
-            )
-        if self.delimiter == "":
-            raise ValueError("delimiter= must not be empty")
-        if self.quote not in (None, "double", "single", "none"):
-            raise ValueError(f"quote= must be double, single or none, not {self.quote!r}")
-        if self.escape not in (None, "doubled", "backslash"):
-            raise ValueError(f"escape= must be doubled or backslash, not {self.escape!r}")
-        if self.layout not in (None, *LAYOUTS):
-            raise ValueError(f"layout= must be table, baskets or user-items, not {self.layout!r}")
+        for name, value in [*vars(self).items(), *(self.assume or {}).items()]:
+            if value is not None and (requirement := _unmet_requirement(name, value)):
+                text = f"{requirement}, not {value!r}"
+                raise ValueError(Message("{name} must {text}", name=Argument(name), text=text))
+
+
+def _unmet_requirement(name: str, value: object) -> str | None:
+    if name in ("quote", "escape", "layout", "decimal", "date_order"):
+        choices = get_args(get_args(ReadingOptions.__annotations__[name])[0])
+        return None if value in choices else f"be {' or '.join(map(repr, choices))}"
+    if name == "time_format" and value not in TIME_UNITS and "%" not in str(value):
+        return f"be a pattern such as '%d/%b/%Y:%H:%M', or one of {', '.join(TIME_UNITS)}"
+    if name == "assume" and not (isinstance(value, Mapping) and value.keys() <= set(ASSUMABLE)):
+        return f"have only the keys {', '.join(ASSUMABLE)}"
+    return "have at least one character" if name == "delimiter" and value == "" else None

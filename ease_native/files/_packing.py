@@ -38,7 +38,7 @@ def signature(path: str) -> str | None:
 
 
 @contextmanager
-def _unpacking(label: str) -> Iterator[None]:
+def damage_explained(label: str) -> Iterator[None]:
     """Each library reports damage in its own way; zipfile's RuntimeError means a password."""
     try:
         yield
@@ -59,7 +59,7 @@ def _unpacking(label: str) -> Iterator[None]:
 
 def members(path: str, label: str) -> list[str]:
     """The names of the files in a zip archive."""
-    with _unpacking(label), zipfile.ZipFile(path) as archive:
+    with damage_explained(label), zipfile.ZipFile(path) as archive:
         return [name for name in archive.namelist() if not re.search(r"^__MACOSX|/$", name)]
 
 
@@ -71,7 +71,7 @@ def is_workbook(path: str, label: str) -> bool:
 
 def unpacked(path: str, packing: str, label: str) -> Iterator[bytes]:
     """The content in blocks, within the limit on growth. For a zip, that of all its files."""
-    with open(path, "rb") as file, _unpacking(label):
+    with open(path, "rb") as file, damage_explained(label):
         blocks: Iterable[bytes]
         if packing == "zip":
             blocks = _zip_blocks(file)

@@ -1,14 +1,19 @@
 """Opens a Parquet file, or a folder of part files as Spark, Hive and Arrow leave it."""
 
 import re
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 
 from duckdb import DuckDBPyConnection
 from duckdb.sqltypes import DuckDBPyType
+from pyarrow import parquet
 
 from ease_native.files import _packing
 from ease_native.files._inputs import InputFile
-from ease_native.files._sources import SAMPLE_ROWS, Source, literal, path_literal
+from ease_native.files._sources import Source, first_rows, literal, path_literal
+
+# A page's header is in Thrift's compact form: three 32-bit fields, and a checksum as the fourth.
+STARTS_WITH_CHECKSUM = re.compile(rb"PAR1(\x15[\x80-\xff]*[\x00-\x7f]){4}")
 
 
 def read_folder(database: DuckDBPyConnection, folder: InputFile) -> Source:
@@ -46,15 +51,24 @@ def read(
     selected = ", ".join(f"{value} AS c{at}" for at, (_, value, _) in enumerate(fields))
     aliases = ", ".join(f"s{at}" for at in range(len(stored.columns)))
     sql = f"(SELECT {selected} FROM {scan} t({aliases}))"
-    first = f"SELECT coalesce(trim(COLUMNS(*)::VARCHAR), '') FROM {sql} LIMIT {SAMPLE_ROWS}"
-    sample = list(map(list, database.sql(first).fetchall()))
     types = {at: kind for at, (_, _, kind) in enumerate(fields) if kind != "VARCHAR"}
     numbers = frozenset(
         at for at, kind in types.items() if re.search("INT$|INTEGER|DOUBLE|FLOAT|DECIMAL", kind)
     )
-    n_rows = database.sql(f"SELECT count(*) FROM {scan}").fetchall()[0][0]
     names = [name for name, _, _ in fields]
-    return Source(label, sql, names, sample, "Parquet", ",", types, numbers, n_rows)
+    source = Source(label, sql, names, first_rows(database, sql), "Parquet", ",", types, numbers)
+    source.n_rows = database.sql(f"SELECT count(*) FROM {scan}").fetchall()[0][0]
+    source.verify = lambda _, used: _verify_checksums(paths, [names[at] for at in used], label)
+    return source
+
+
+def _verify_checksums(paths: Sequence[str], columns: list[str], label: str) -> None:
+    """DuckDB ignores the pages' checksums, so PyArrow reads the files that have them once more."""
+    for path in paths:
+        with open(path, "rb") as file, _packing.damage_explained(label):
+            if STARTS_WITH_CHECKSUM.match(file.read(32)):
+                pages = parquet.ParquetFile(file, page_checksum_verification=True)
+                deque(pages.iter_batches(columns=columns), maxlen=0)
 
 
 def _leaves(name: str, sql: str, kind: DuckDBPyType) -> Iterator[tuple[str, str, str]]:

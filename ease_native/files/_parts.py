@@ -1,7 +1,6 @@
 """Reads each source into a part: a relation of the wanted columns and each row's status."""
 
 import logging
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -15,14 +14,12 @@ import pyarrow as pa
 
 from ease_native._runtime import _memory
 from ease_native.files import _names, _query
-from ease_native.files._cells import Decisions, UndecidedError
-from ease_native.files._database import explained
+from ease_native.files._cells import Decisions
+from ease_native.files._errors import CellError, MalformedError, UndecidedError, explained, refusal
 from ease_native.files._inputs import InputFile
-from ease_native.files._names import ColumnChoice
 from ease_native.files._opener import Opener
-from ease_native.files._options import Options
-from ease_native.files._record import OF_THE_FILE
-from ease_native.files._sources import Source
+from ease_native.files._options import OF_THE_FILE, Options
+from ease_native.files._sources import Source, Wanted
 
 logger = logging.getLogger("ease_native.files")
 
@@ -32,7 +29,7 @@ class Part(NamedTuple):
     label: str
     query: _query.Query
     types: dict[str, str]
-    table: pa.Table | None  # None if the part is on disk
+    rows: pa.Table  # or DuckDB's relation, if the part is on disk
 
 
 def _within(texts: pa.ChunkedArray, low: int, high: int) -> bool:
@@ -47,7 +44,7 @@ class Loader:
 
     database: duckdb.DuckDBPyConnection
     folder: Path
-    wanted: Mapping[str, ColumnChoice]
+    wanted: Wanted
     options: Options
     assume: dict[str, str]
     on_disk: bool
@@ -102,50 +99,54 @@ class Loader:
         while True:
             decisions = Decisions(self.options, assume, self.database, surveys)
             try:
-                query = _query.build(source, self.wanted, decisions, trusts_ids, self.drops_returns)
-                relation = self.database.sql(query.sql)
-                types = dict(zip(relation.columns, map(str, relation.types), strict=True))
-                if self.on_disk:
-                    self.database.execute(f"CREATE TABLE {name} AS {query.sql}")
-                    table = None
+                with explained(source.label):
+                    query = _query.build(
+                        source, self.wanted, decisions, trusts_ids, self.drops_returns
+                    )
+                    part = self._run(query, name, source.label)
+                if all(_within(part.rows[role], *span) for role, span in query.untidied.items()):
                     break
-                remedy = "Stream it, as fit --stream does"
-                _memory.require(query.n_bytes, f"Reading {source.label}", remedy)
-                table = relation.to_arrow_table()
-                if all(_within(table[role], *span) for role, span in query.untidied.items()):
-                    self.database.register(name, table)
-                    break
-                table, trusts_ids = None, False
-            except (UndecidedError, duckdb.InvalidInputException) as error:
-                in_layout = isinstance(error, duckdb.Error) and re.search(
-                    "CSV|JSON|(?i:unicode)", str(error)
-                )
-                if in_layout and source.tidy is not None:
-                    source = source.tidy()
-                elif in_layout or surveys:
+                trusts_ids = False
+                del part
+            except MalformedError:
+                if source.tidy is None:
                     raise
-                else:
-                    trusts_ids, surveys = False, True
-        rows = self.database.table(name) if table is None else table
-        source.check_count(self.database, len(rows))
+                source = source.tidy()
+            except (UndecidedError, CellError):
+                if surveys:
+                    raise
+                trusts_ids, surveys = False, True
+        if not self.on_disk:
+            self.database.register(name, part.rows)
+        source.verify(len(part.rows), query.used)
         if query.about not in self._said:  # a pattern's files are mostly alike
             self._said.add(query.about)
             logger.info("%s: %s", source.label, query.about)
-        return Part(name, source.label, query, types, table)
+        return part
+
+    def _run(self, query: _query.Query, name: str, label: str) -> Part:
+        relation = self.database.sql(query.sql)
+        types = dict(zip(relation.columns, map(str, relation.types), strict=True))
+        if self.on_disk:
+            relation.create(name)
+            return Part(name, label, query, types, self.database.table(name))
+        _memory.require(query.n_bytes, f"Reading {label}", "Stream it, as fit --stream does")
+        return Part(name, label, query, types, relation.to_arrow_table())
 
 
 def _check_alike(first: Part, other: Part) -> None:
     """Each file is settled by itself, but together they must make one table."""
     if first.types.get("time") != other.types.get("time"):
-        raise ValueError(
-            f"{other.label} and {first.label} have different kinds of times, or only one has "
-            "times; name their column with time=, or their unit with time_format="
+        raise refusal(
+            "{both} have different kinds of times, or only one has times; name their column with "
+            "{time=}, or their unit with {time_format=}",
+            both=f"{other.label} and {first.label}",
         )
     users = [str(part.query.columns.get("user")) for part in (first, other)]
     if _names.is_basket(users[0]) != _names.is_basket(users[1]) and not any(
         map(str.isdecimal, users)
     ):
-        raise ValueError(
-            f"the user column is {users[0]!r} in {first.label}, but {users[1]!r} in {other.label}; "
-            "name one that both files have with user="
+        raise refusal(
+            "the user column is {differs}; name one that both files have with {user=}",
+            differs=f"{users[0]!r} in {first.label}, but {users[1]!r} in {other.label}",
         )

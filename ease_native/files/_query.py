@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from ease_native.files import _dates, _names, _where
 from ease_native.files._cells import Column, Decisions
+from ease_native.files._errors import refusal
 from ease_native.files._layout import NULL_WORDS
-from ease_native.files._names import IDS, ColumnChoice
-from ease_native.files._sources import Source, literal
+from ease_native.files._names import IDS
+from ease_native.files._sources import Source, Wanted, literal
 
 # What becomes of a row. Those with the first two stay.
 RESPELLED, KEPT, FILTERED, NO_ID, HEADER, RETURN, ZERO = range(-1, 6)
@@ -23,9 +24,10 @@ class Query(NamedTuple):
     integers: set[str]  # the ids that the file types as numbers
     untidied: dict[str, bytes]  # ids that were taken as they are, and the bytes that they may hold
     n_bytes: float  # of the result in Arrow, roughly
+    used: set[int]  # the positions of the columns that it reads
 
 
-def _places(source: Source, wanted: Mapping[str, ColumnChoice]) -> dict[str, int]:
+def _places(source: Source, wanted: Wanted) -> dict[str, int]:
     """Without a header, they come in order if there are no others, or in MovieLens's layout."""
     names, cells = source.names, list(map(list, zip(*source.sample, strict=True)))
     in_order = not any(names) and (sum(map(any, cells)) <= len(wanted) or source.delimiter == "::")
@@ -44,7 +46,7 @@ def _places(source: Source, wanted: Mapping[str, ColumnChoice]) -> dict[str, int
         if at is not None:
             places[role] = at
     if places.get("user", -1) == places.get("item"):
-        raise ValueError(f"{source.label}: user= and item= name the same column")
+        raise refusal("{label}: {user=} and {item=} name the same column", label=source.label)
     return places
 
 
@@ -88,7 +90,10 @@ def _judged(
     named: set[int],
     drops_returns: bool,
 ) -> str:
-    """The rows with their tidy ids and a status. The filter comes before every check of a cell."""
+    """The rows with their tidy ids and a status. The filter comes before every check of a cell.
+
+    `named` has the columns that were asked for, and receives the others that are read.
+    """
     decisions = next(iter(ids.values())).decisions
     as_given = {role for role, c in ids.items() if role in untidied or c.has_integer_type()}
     tidy = [f"{f'c{c.at}' if role in as_given else c.text()} AS _{role}" for role, c in ids.items()]
@@ -105,6 +110,7 @@ def _judged(
         tests.append((f"CASE WHEN passes IS NULL THEN {strict} IS NOT TRUE END", FILTERED))
     for at in _names.quantities(source.names) if drops_returns else []:
         if at not in named:
+            named.add(at)
             tests.append((Column(source, at, decisions, rows).is_negative(), RETURN))
     tests += [
         (c.check_digits(f"_{role}"), NO_ID) for role, c in ids.items() if role not in as_given
@@ -114,18 +120,15 @@ def _judged(
 
 
 def build(
-    source: Source,
-    wanted: Mapping[str, ColumnChoice],
-    decisions: Decisions,
-    trusts_ids: bool,
-    drops_returns: bool,
+    source: Source, wanted: Wanted, decisions: Decisions, trusts_ids: bool, drops_returns: bool
 ) -> Query:
     """With `trusts_ids`, ids that seem plain are not tidied, which doubles the rate."""
     places = _places(source, wanted)
     columns = {role: Column(source, at, decisions, source.sql) for role, at in places.items()}
     ids = {role: column for role, column in columns.items() if role in IDS}
     untidied = {role: span for role, c in ids.items() if trusts_ids and (span := c.plain_bytes())}
-    rows = _judged(source, ids, untidied, set(places.values()), drops_returns)
+    used = set(places.values())
+    rows = _judged(source, ids, untidied, used, drops_returns)
     results = {role: f'"_{role}"' for role in columns}
     for role, column in columns.items():
         if role in ids:
@@ -143,8 +146,9 @@ def build(
             value = column.text()
         rows = f'(SELECT *, CASE WHEN status = {KEPT} THEN {value} END AS "_{role}" FROM {rows})'
         if role == "value":
-            status = f"CASE WHEN _value = 0 THEN {ZERO}::TINYINT ELSE status END"
-            rows = f"(SELECT * REPLACE ({status} AS status) FROM {rows})"
+            infinite = column.fail(f"c{column.at}", "which is not a finite number")
+            cases = f"WHEN _value = 0 THEN {ZERO}::TINYINT WHEN isinf(_value) THEN {infinite}"
+            rows = f"(SELECT * REPLACE (CASE {cases} ELSE status END AS status) FROM {rows})"
     item = ids.get("item")
     if item and (words := sorted(set(item.sample) & set(ITEM_WORDS))) and not item.is_whole:
         decisions.notes += [f"{word!r} in {item.name} is taken as an id" for word in words]
@@ -162,4 +166,5 @@ def build(
         {role for role, column in ids.items() if column.is_integer()},
         untidied,
         source.n_rows * sum(8 + c.mean_length * (role in ids) for role, c in columns.items()),
+        used,
     )

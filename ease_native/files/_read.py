@@ -1,15 +1,14 @@
 """The one reader, for Python and for the command line."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Unpack
 
 import pyarrow as pa
 
 from ease_native._runtime._checks import positive_int
-from ease_native.files._database import explained
-from ease_native.files._names import ColumnChoice
-from ease_native.files._options import Options
-from ease_native.files._reader import Paths, reading
+from ease_native.files._errors import explained
+from ease_native.files._options import ColumnChoice, Options, Paths, ReadingOptions
+from ease_native.files._reader import reading
 from ease_native.files._record import ReadingRecord
 
 
@@ -29,9 +28,8 @@ def read_interactions(
     time: ColumnChoice | bool = None,
     min_items: int = 1,
     min_users: int = 1,
-    assume: Mapping[str, str] | None = None,
     record: ReadingRecord | None = None,
-    **options: Any,
+    **options: Unpack[ReadingOptions],
 ) -> pa.Table:
     """Read files of interactions into an Arrow table.
 
@@ -62,8 +60,20 @@ def read_interactions(
     time_format : str, optional
         A pattern such as "%d/%b/%Y:%H:%M"; or what numbers count: "seconds", "milliseconds",
         "microseconds" or "nanoseconds" since 1970, "spreadsheet" days, or a plain "number".
-    encoding, delimiter, quote, escape, header, layout, sheet : optional
-        How the file is laid out, if it does not show that. See docs/file-formats.md.
+    encoding : str, optional
+        The encoding of text that is not UTF-8, such as "cp1252" or "utf-16".
+    delimiter : str, optional
+        What separates the cells of a line.
+    quote : {"double", "single", "none"}, optional
+        Which quotes enclose a cell.
+    escape : {"doubled", "backslash"}, optional
+        How a quote within a cell is written.
+    header : bool, optional
+        Whether the first row names the columns.
+    layout : {"table", "baskets", "user-items"}, optional
+        What a line holds: one interaction, one basket, or a user and then their items.
+    sheet : str or list, optional
+        The sheets of a workbook to read.
 
     Returns
     -------
@@ -73,8 +83,10 @@ def read_interactions(
 
     Raises
     ------
+    MissingColumnError
+        If a file has no column of a name or number that was given.
     ValueError
-        If a file is damaged, lacks a column, or has a column or a cell with two readings.
+        If a file is damaged, or has a column or a cell with two readings.
     FileNotFoundError
         If a path or pattern names no file.
     MemoryError
@@ -90,9 +102,7 @@ def read_interactions(
     """
     least = positive_int("min_items", min_items), positive_int("min_users", min_users)
     wanted = _wanted(user, item, value=value, time=time)
-    with reading(
-        path, wanted, Options(**options), assume=assume, record=record, drops_returns=True
-    ) as reader:
+    with reading(path, wanted, Options(**options), record=record, drops_returns=True) as reader:
         reader.remember(*least)
         return reader.table(*least)
 
@@ -105,9 +115,8 @@ def stream_interactions(
     value: ColumnChoice = None,
     min_items: int = 1,
     min_users: int = 1,
-    assume: Mapping[str, str] | None = None,
     record: ReadingRecord | None = None,
-    **options: Any,
+    **options: Unpack[ReadingOptions],
 ) -> Iterator[pa.Table]:
     """Read files that do not fit in memory, in batches that each hold their users whole.
 
@@ -115,7 +124,7 @@ def stream_interactions(
 
     Parameters
     ----------
-    path, user, item, value, min_items, min_users, assume, record, **options
+    path, user, item, value, min_items, min_users, record, **options
         As for `read_interactions`. The record is complete once the first batch has been taken.
 
     Yields
@@ -139,9 +148,7 @@ def stream_interactions(
     least = positive_int("min_items", min_items), positive_int("min_users", min_users)
     wanted, given = _wanted(user, item, value=value), Options(**options)
     with (
-        reading(
-            path, wanted, given, assume=assume, record=record, on_disk=True, drops_returns=True
-        ) as reader,
+        reading(path, wanted, given, record=record, on_disk=True, drops_returns=True) as reader,
         explained("Grouping the rows by user"),
     ):
         reader.remember(*least)
@@ -149,7 +156,9 @@ def stream_interactions(
             yield from reader.batches(reader.kept(*least))
 
 
-def read_columns(path: Paths, columns: Mapping[str, ColumnChoice], **options: Any) -> pa.Table:
+def read_columns(
+    path: Paths, columns: Mapping[str, ColumnChoice], **options: Unpack[ReadingOptions]
+) -> pa.Table:
     """Read a list of ids, or a table about them.
 
     Parameters
@@ -180,6 +189,5 @@ def read_columns(path: Paths, columns: Mapping[str, ColumnChoice], **options: An
     ...     read_columns(path, {"item": None, "title": None}).to_pylist()
     [{'item': '7', 'title': 'Mug'}]
     """
-    assume = options.pop("assume", None)
-    with reading(path, columns, Options(**options), assume=assume) as reader:
+    with reading(path, columns, Options(**options)) as reader:
         return reader.table()

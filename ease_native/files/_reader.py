@@ -5,7 +5,7 @@ import logging
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,61 +13,53 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ease_native._errors import Message
 from ease_native._runtime._checks import warn
 from ease_native._storage._locks import scratch_folder
-from ease_native.files import _inputs, _minimums, _names, _record
+from ease_native.files import _inputs, _minimums, _names, _query, _record
 from ease_native.files._cells import WHOLE, respelled
 from ease_native.files._database import confine, connect
-from ease_native.files._names import IDS, ColumnChoice
-from ease_native.files._options import Options
+from ease_native.files._names import IDS
+from ease_native.files._options import Options, Paths
 from ease_native.files._parts import Loader, Part
-from ease_native.files._query import (
-    FILTERED,
-    HEADER,
-    ITEM_WORDS,
-    KEPT,
-    NO_ID,
-    RESPELLED,
-    RETURN,
-    ZERO,
-)
+from ease_native.files._query import ITEM_WORDS, KEPT, RESPELLED
 from ease_native.files._record import ReadingRecord
-from ease_native.files._sources import literal
+from ease_native.files._sources import Wanted, literal
 
 logger = logging.getLogger("ease_native.files")
-
-Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 BATCH_ROWS = 2**21
 MAX_BUCKETS = 64  # written at once; each has its buffers
 
 # Each cause's name in a record, and the warning about its rows.
 _CAUSES = {
-    FILTERED: ("filter", ""),
-    NO_ID: ("no_id", "have no {ids} and were left out"),
-    HEADER: ("repeated_header", "repeat the header and were left out"),
-    RETURN: (
+    _query.FILTERED: ("filter", ""),
+    _query.NO_ID: ("no_id", "have no {ids} and were left out"),
+    _query.HEADER: ("repeated_header", "repeat the header and were left out"),
+    _query.RETURN: (
         "return",
         "have a negative quantity and were left out as returns; to keep them, name that column "
-        "in where= or as value=",
+        "in {where=} or as {value=}",
     ),
-    ZERO: ("zero_value", "have the value 0 and were left out; without value=, each row counts 1"),
+    _query.ZERO: (
+        "zero_value",
+        "have the value 0 and were left out; without {value=}, each row counts 1",
+    ),
 }
 
 
 @contextmanager
 def reading(
     paths: Paths,
-    wanted: Mapping[str, ColumnChoice],
+    wanted: Wanted,
     options: Options,
     *,
-    assume: Mapping[str, str] | None = None,
     record: ReadingRecord | None = None,
     on_disk: bool = False,
     drops_returns: bool = False,
 ) -> Iterator["Reader"]:
     files = _inputs.expand([paths] if isinstance(paths, str | os.PathLike) else paths)
-    assume = _record.checked(assume)
+    assume = dict(options.assume or {})
     with scratch_folder() as folder, connect(str(folder), on_disk) as database:
         inputs = [_inputs.fetch(path, folder) for path in files]
         if record:
@@ -82,7 +74,7 @@ class Reader:
 
     def __init__(self, loader: Loader, parts: list[Part], record: ReadingRecord | None) -> None:
         self.parts = parts
-        self.database, self._loader, self._disk = loader.database, loader, loader.folder
+        self.database, self._loader = loader.database, loader
         self._record = record or ReadingRecord()
         self._ids = [role for role in loader.wanted if role in IDS]
         self._as_they_stand = not loader.on_disk  # whether the parts in Arrow are the result
@@ -109,7 +101,7 @@ class Reader:
                 self._as_they_stand, cell = False, f'"{role}"'
                 is_word = " OR ".join(f"{cell} = {literal(word)}" for word in ITEM_WORDS)
                 status = (
-                    f"CASE WHEN status > {KEPT} THEN status WHEN {is_word} THEN {NO_ID} "
+                    f"CASE WHEN status > {KEPT} THEN status WHEN {is_word} THEN {_query.NO_ID} "
                     f"WHEN regexp_matches({cell}, '[.,]0+$|e[+]') THEN {RESPELLED} ELSE status END"
                 )
                 changes = f"{respelled(cell)} AS {cell}, {status} AS status"
@@ -141,13 +133,14 @@ class Reader:
         for status, (cause, warning) in _CAUSES.items():
             if status in counts:
                 self._record.left_out[cause] = counts[status]
-                if reason := warning.format(ids=" or no ".join(self._ids)):
-                    warn(f"{counts[status]:,} of the {total} rows {reason}")
+                if warning:
+                    start = f"{counts[status]:,} of the {total} rows "
+                    warn(Message(start + warning, ids=" or no ".join(self._ids)))
         if RESPELLED in counts:
             message = "In %s of the %s rows, ids such as 17850.0 were read as 17850"
             logger.info(message, f"{counts[RESPELLED]:,}", total)
         if self._loader.options.where:
-            n_filtered = f"{counts.get(FILTERED, 0):,}"
+            n_filtered = f"{counts.get(_query.FILTERED, 0):,}"
             logger.info("The filter left out %s of the %s rows", n_filtered, total)
         return total
 
@@ -156,11 +149,8 @@ class Reader:
         loader, columns = self._loader, {}
         for role, given in loader.wanted.items():
             found = [part.query.columns.get(role) for part in self.parts]
-            if (
-                column := found[0]
-                if len({_names.plain(str(name)) for name in found}) == 1
-                else given
-            ):
+            agree = len({_names.plain(str(name)) for name in found}) == 1
+            if column := found[0] if agree else given:
                 columns[role] = column
         minimums = {"min_items": min_items, "min_users": min_users}
         self._record.options = _record.options_to_remember(
@@ -189,12 +179,12 @@ class Reader:
         query = self.kept(min_items, min_users)
         if not self._as_they_stand:
             return self.database.sql(query).to_arrow_table()
-        table = pa.concat_tables(part.table for part in self.parts)
+        table = pa.concat_tables(part.rows for part in self.parts)
         if self._n_kept < len(table):
             table = table.filter(pc.less_equal(table["status"], pa.scalar(KEPT, pa.int8())))
         return table.drop_columns("status")
 
-    def batches(self, query: str, n_outer: int = 0) -> Iterator[Any]:
+    def batches(self, query: str, n_outer: int = 0) -> Iterator[pa.Table]:
         """Deal the rows into buckets on disk by a hash of the user, and large buckets again.
 
         A sort would need more memory. `n_outer` is the count before the last deal.
@@ -205,7 +195,7 @@ class Reader:
             return
         n_buckets = min(MAX_BUCKETS, 1 + 9 * n_rows // (8 * BATCH_ROWS))
         salted = f'hash(hash("user") // {n_rows}::UBIGINT)'  # so that each deal cuts anew
-        with tempfile.TemporaryDirectory(dir=self._disk) as folder:
+        with tempfile.TemporaryDirectory(dir=self._loader.folder) as folder:
             self._ask(
                 f"COPY (SELECT *, {salted} % {n_buckets} AS bucket FROM ({query})) "
                 f"TO {literal(folder)} (FORMAT parquet, PARTITION_BY (bucket))"

@@ -4,7 +4,6 @@ import logging
 import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
 
 from ease_native.files._inputs import InputFile
 from ease_native.files._options import Options
@@ -12,10 +11,6 @@ from ease_native.files._options import Options
 logger = logging.getLogger("ease_native.files")
 
 OptionValue = str | int | list[str] | dict[str, str]
-
-# These describe how one file was saved, and the next may be saved in another way.
-OF_THE_FILE = ("encoding", "delimiter")
-OF_THE_CELLS = ("decimal", "date_order", "time_format")
 
 
 @dataclass
@@ -59,16 +54,6 @@ class ReadingRecord:
     left_out: dict[str, int] = field(default_factory=dict, init=False)
 
 
-def checked(assume: Mapping[str, str] | None) -> dict[str, str]:
-    """A copy of the assumptions, each of which must be valid as the option of the same name."""
-    copy: dict[str, Any] = dict(assume or {})
-    if unknown := copy.keys() - {*OF_THE_FILE, *OF_THE_CELLS}:
-        known = ", ".join(OF_THE_FILE + OF_THE_CELLS)
-        raise ValueError(f"assume= takes only {known}; not {min(unknown)!r}")
-    Options(**copy)
-    return copy
-
-
 def unseen(files: Sequence[InputFile], record: ReadingRecord) -> list[InputFile]:
     """The files, without the parts whose digests are known or come a second time."""
     seen, remaining = set(record.known_digests), []
@@ -96,6 +81,7 @@ def options_to_remember(
 ) -> dict[str, OptionValue]:
     """What says which rows and cells are meant is binding. How they were spelled is assumed."""
     given = {name: value for name, value in asdict(options).items() if value not in (None, (), [])}
+    given.pop("assume", None)
     for name in given.keys() & {"where", "sheet"}:
         value: str | Sequence[str] = given[name]
         given[name] = [value] if isinstance(value, str) else list(value)

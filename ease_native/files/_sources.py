@@ -7,10 +7,12 @@ from dataclasses import dataclass, field
 
 from duckdb import DuckDBPyConnection
 
+from ease_native.files._options import ColumnChoice
+
 SAMPLE_CHARS, SAMPLE_ROWS = 2**17, 1000
 
 Cells = list[list[str]]
-Wanted = Mapping[str, str | int | bool | None]  # each role's column, as `_names.find` takes it
+Wanted = Mapping[str, ColumnChoice]  # the column of each role, such as "user"
 
 
 @dataclass
@@ -27,13 +29,8 @@ class Source:
     integers: frozenset[int] = frozenset()  # the columns that the file itself types so
     n_rows: float = 0  # an estimate, on the low side; 0 for what is in memory already
     tidy: "Callable[[], Source] | None" = None  # what to read instead, if DuckDB rejects a line
-    # The lines below the header, and a query that fails if stray quotes joined some into one row.
-    recount: tuple[int, str] | None = None
-
-    def check_count(self, database: DuckDBPyConnection, n_rows: int) -> None:
-        """Call this with the number of rows that `sql` gave. Mostly, each line gave one."""
-        if self.recount and self.recount[0] != n_rows:
-            database.execute(self.recount[1]).fetchall()
+    # Checks the file once it has been read, given the number of its rows and the columns used.
+    verify: Callable[[int, set[int]], None] = lambda n_rows, columns: None
 
     @property
     def is_text(self) -> bool:
@@ -57,3 +54,9 @@ def text_columns(names: Iterable[str]) -> str:
 
 def estimated_rows(path: str, start: str, rows_in_start: int) -> float:
     return os.path.getsize(path) * rows_in_start / max(1, len(start.encode()))
+
+
+def first_rows(database: DuckDBPyConnection, relation: str) -> Cells:
+    """The sample of a format whose cells DuckDB finds by itself."""
+    first = f"SELECT coalesce(trim(COLUMNS(*)::VARCHAR), '') FROM {relation} LIMIT {SAMPLE_ROWS}"
+    return list(map(list, database.sql(first).fetchall()))

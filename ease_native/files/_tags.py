@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Unpack
 
 import pyarrow as pa
 
 from ease_native.files._layout import NULL_WORDS
+from ease_native.files._options import Paths, ReadingOptions
 from ease_native.files._query import ITEM_WORDS
 from ease_native.files._read import read_columns
-from ease_native.files._reader import Paths
 
 
 def read_tags(
@@ -18,7 +18,7 @@ def read_tags(
     *,
     item: str | int | None = None,
     separator: str | None = None,
-    **options: Any,
+    **options: Unpack[ReadingOptions],
 ) -> pa.Table:
     """Read a file about items into a table that `fit` takes as `item_features`.
 

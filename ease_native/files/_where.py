@@ -13,6 +13,7 @@ import duckdb
 from ease_native.files import _names
 from ease_native.files._cells import NULLS, Column
 from ease_native.files._database import connect
+from ease_native.files._errors import refusal
 from ease_native.files._layout import NUMBER_OR_DATE
 
 MAX_CHARS = 1_000_000
@@ -47,7 +48,7 @@ def _unquoted(word: str) -> str:
 def _check(condition: str) -> None:
     """Refuse all but a single condition without a subquery, as DuckDB's own parser sees it."""
     if len(condition) > MAX_CHARS or re.search("[\0\ud800-\udfff]", condition):
-        raise ValueError(f"where= must be text of at most {MAX_CHARS:,} characters")
+        raise refusal("{where=} must be text of at most {most:,} characters", most=MAX_CHARS)
     with connect() as database:
         # Only a whole condition parses both by itself and in parentheses.
         trees = [
@@ -55,10 +56,11 @@ def _check(condition: str) -> None:
             for query in (f"SELECT 1 WHERE {condition}", f"SELECT 1 WHERE ({condition})")
         ]
     if any(tree.startswith('{"error":true') or '"class":"SUBQUERY"' in tree for tree in trees):
-        raise ValueError(
-            f"where= is not a condition in SQL on this row's columns: {condition!r}; write one "
+        template = (
+            "{where=} is not a condition in SQL on this row's columns: {condition!r}; write one "
             'condition, without a subquery, such as "Quantity > 0"'
         )
+        raise refusal(template, condition=condition)
 
 
 def _type_beside(tokens: list[tuple[str, str]], at: int) -> str:
@@ -104,10 +106,8 @@ def typed(column: Column, kind: str, as_kind: Callable[[str], str]) -> str:
     if kind == "present":
         return f"(CASE WHEN {column.text()} NOT IN ({NULLS}) THEN true END)"
     if kind == "ordered text" and (numeric or dated):
-        raise ValueError(
-            f"where= would compare {column.name} letter by letter; write dates as '2024-12-31', "
-            "and numbers without quotes"
-        )
+        remedy = "write dates as '2024-12-31', and numbers without quotes"
+        raise refusal("{where=} would compare {name} letter by letter; " + remedy, name=column.name)
     long = any(len(cell) > 15 for cell in cells)
     if (
         kind == "long whole"
@@ -147,12 +147,12 @@ def translate(
         ):
             try:
                 place = _names.find(names, "where", re.sub(r"^column(?=\d+$)", "", name), label)
-            except ValueError as error:
-                listed = str(error).rpartition(". The columns")[2]
-                raise ValueError(
-                    f"{label}: where= names no column in {word!r}; text goes in single quotes, and "
-                    f"a name with spaces in double ones. The columns{listed}"
-                ) from None
+            except ValueError:
+                template = (
+                    "{label}: {where=} names no column in {word!r}; text goes in single quotes, "
+                    "and a name with spaces in double ones. The columns are {all}"
+                )
+                raise refusal(template, label=label, word=word, all=_names.listed(names)) from None
             assert place is not None
             text = f"{column(place, _type_beside(tokens, at))} "
         parts.append(text)

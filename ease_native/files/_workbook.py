@@ -11,6 +11,7 @@ from duckdb import DuckDBPyConnection
 
 from ease_native._runtime import _memory
 from ease_native.files import _layout, _names, _packing
+from ease_native.files._errors import refusal
 from ease_native.files._options import Options
 from ease_native.files._sources import SAMPLE_ROWS, Source, Wanted
 
@@ -47,7 +48,8 @@ def read(
     if not named:
         fitting = [source for source in fitting if any(source.names)] or fitting
         if len(fitting) != 1:
-            raise ValueError(f"{label} has several sheets, {book.sheet_names}; choose with sheet=")
+            problem = f"{label} has several sheets, {book.sheet_names}"
+            raise refusal("{problem}; choose with {sheet=}", problem=problem)
     yield from fitting
 
 

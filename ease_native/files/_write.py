@@ -1,13 +1,12 @@
 """Writes tables one after another, so that only one is in memory."""
 
-import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,21 +15,17 @@ from pyarrow import csv, parquet
 from ease_native._runtime._checks import warn
 from ease_native._storage import _atomic
 from ease_native.files._database import connect
+from ease_native.files._errors import refusal
+from ease_native.typing import FilePath
 
-FORMATS = {
-    ".csv": "csv",
-    ".tsv": "tsv",
-    ".parquet": "parquet",
-    ".jsonl": "jsonl",
-    ".ndjson": "jsonl",
-}
+FORMATS = ("csv", "tsv", "parquet", "jsonl")
 FORMULA, NUMBER = r"^([\t\r\n]|\s*[-=+@＝＋－＠])", r"^-\d+(\.\d+)?$"  # noqa: RUF001
 # What can steer a terminal, or turn its text around.
 CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def write_tables(
-    tables: Iterable[Any], path: str | os.PathLike[str] | None = None, format: str | None = None
+    tables: Iterable[pa.Table], path: FilePath | None = None, format: str | None = None
 ) -> None:
     """Write Arrow tables of one schema to a file, whole or not at all, or to standard output.
 
@@ -61,19 +56,18 @@ def write_tables(
     ...     path.read_text().split()
     ['"item"', '"tea"']
     """
-    format = format or ("csv" if path is None else FORMATS.get(Path(path).suffix.lower()))
-    if format not in FORMATS.values():
-        known = ", ".join(dict.fromkeys(FORMATS.values()))
-        raise ValueError(f"cannot write {format or path}: the suffix or format= must be {known}")
+    suffix = "csv" if path is None else Path(path).suffix[1:].lower().replace("ndjson", "jsonl")
+    if (format or suffix) not in FORMATS:
+        template = "cannot write {what}: the suffix or {format=} must be {known}"
+        raise refusal(template, what=format or path, known=", ".join(FORMATS))
+    format = format or suffix
     on_terminal = path is None and sys.stdout.isatty()
     if on_terminal and format == "parquet":
         raise ValueError("Parquet is not text for a terminal; write it to a file or a pipe")
     with ExitStack() as stack:
-        file: IO[bytes] = (
-            sys.stdout.buffer
-            if path is None
-            else stack.enter_context(_atomic.replacing(path, model=False))
-        )
+        file: IO[bytes] = sys.stdout.buffer
+        if path is not None:
+            file = stack.enter_context(_atomic.replacing(path, model=False))
         if format in ("csv", "tsv"):
             tables = map(_with_uuids_as_text, tables)
             tables = map(_for_terminal, tables) if on_terminal else tables
@@ -85,19 +79,16 @@ def write_tables(
                 database.register("t", table)
                 lines = database.sql("SELECT to_json(t)::VARCHAR FROM t").to_arrow_table()
                 for chunk in lines[0].chunks:
-                    texts = (
-                        map(_spelled_out, chunk.to_pylist()) if on_terminal else chunk.to_pylist()
-                    )
-                    file.write("\n".join([*texts, ""]).encode())
+                    texts = chunk.to_pylist()
+                    shown = map(_spelled_out, texts) if on_terminal else texts
+                    file.write("\n".join([*shown, ""]).encode())
             return
         if format == "parquet":
             writer = parquet.ParquetWriter(file, first.schema)
         else:
             options = csv.WriteOptions(delimiter="\t" if format == "tsv" else ",")
-            writer, tables = (
-                csv.CSVWriter(file, first.schema, write_options=options),
-                _escaped(tables),
-            )
+            writer = csv.CSVWriter(file, first.schema, write_options=options)
+            tables = _escaped(tables)
         with writer:
             for table in tables:
                 writer.write_table(table)
@@ -131,7 +122,7 @@ def _is_text(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 
 
-def _escaped(tables: Iterable[Any]) -> Iterator[Any]:
+def _escaped(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
     count = 0
     for table in tables:
         for at, column in enumerate(table.columns):

@@ -5,17 +5,24 @@ import warnings
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from unicodedata import normalize
 from uuid import UUID
 
 import ease_native
-from ease_native._cli.groups import Filters, Lookup, Spelling
+from ease_native._cli.groups import Filters, Keywords, Lookup, Spelling, Texts
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from ease_native import Recommender
 
 _WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))(?:\.0+)?")
 
 
 class Ids:
+    """The ids of a model's users or of its items. `known` is None if it keeps no users."""
+
     def __init__(self, known: Any) -> None:
         if known is not None and len(known) and isinstance(known[0], UUID):
             known = known.astype(str).astype(object)  # a model takes a UUID's text as well
@@ -50,12 +57,14 @@ class Ids:
     def named(self, typed: Iterable[Any], what: str) -> list[Any]:
         """Ids that are asked about by name. One that cannot be the model's is simply unknown."""
         ids = list(map(self.one, typed))
-        for text in (i for i in ids if isinstance(i, str) and not self.is_text):
-            raise ValueError(f"the model does not know the {what} {text!r}: its ids are numbers")
+        if not self.is_text and (texts := [i for i in ids if isinstance(i, str)]):
+            raise ValueError(
+                f"the model does not know the {what} {texts[0]!r}: its ids are numbers"
+            )
         return ids
 
     def many(self, typed: Iterable[Any], what: str) -> list[Any]:
-        """Those that the model knows. The others are counted."""
+        """Return the ids that the model knows, and count the others in a warning."""
         ids = list(dict.fromkeys(map(self.one, typed)))
         if unknown := [i for i in ids if i not in self._set]:
             warnings.warn(
@@ -65,8 +74,8 @@ class Ids:
             )
         return [i for i in ids if i in self._set]
 
-    def column(self, table: Any, name: str, strict: bool = False) -> Any:
-        """The table with that column's ids respelled. Unless `strict`, impossible ones go."""
+    def column(self, table: "pa.Table", name: str, strict: bool = False) -> "pa.Table":
+        """Respell a column's ids. Text among numbers is an error if `strict`, or else dropped."""
         import pyarrow as pa
         import pyarrow.compute as pc
 
@@ -75,8 +84,8 @@ class Ids:
         if not strict and ids and not any(i in self._set for i in ids):
             warnings.warn(f"None of that file's {name}s is known, such as {ids[0]!r}", stacklevel=1)
         if not self.is_text:
-            for text in (i for i in ids if strict and isinstance(i, str)):
-                raise ValueError(f"the model's {name} ids are 64-bit integers, unlike {text!r}")
+            if strict and (texts := [i for i in ids if isinstance(i, str)]):
+                raise ValueError(f"the model's {name} ids are 64-bit integers, unlike {texts[0]!r}")
             ids = [None if isinstance(i, str) else i for i in ids]
         respelled = pa.array(ids, self.arrow_type).take(pc.index_in(table[name], distinct))
         table = table.set_column(table.column_names.index(name), name, respelled)
@@ -86,29 +95,27 @@ class Ids:
 class Reader:
     """Reads the files of a query."""
 
-    def __init__(self, model: Any, lookup: Lookup, spelling: Spelling) -> None:
+    def __init__(self, model: "Recommender", lookup: Lookup, spelling: Spelling) -> None:
         self.users, self.items = Ids(model.users_), Ids(model.items_)
         self._lookup, self._spelling = lookup, spelling
 
-    def table(self, path: str | list[str], *roles: str, **named: Any) -> Any:
+    def table(self, path: str | list[str], *roles: str, **named: str | None) -> "pa.Table":
         """--user-column and --item-column apply to those files that have such columns."""
         given = {role: getattr(self._lookup, f"{role}_column") for role in roles}
         read, options = ease_native.files.read_columns, self._spelling.of_other_files()
         try:
             return read(path, given | named, **options)
-        except ease_native.files.MissingColumnError:
+        except ease_native.MissingColumnError:
             if any(given.values()):
                 with suppress(ValueError):
                     return read(path, dict.fromkeys(roles) | named, **options)
             raise
 
-    def respelled(self, table: Any) -> Any:
-        """Interactions, whose ids may be new to the model."""
+    def respelled(self, table: "pa.Table") -> "pa.Table":
+        """Respell the users and items of interactions, which may be new to the model."""
         return self.users.column(self.items.column(table, "item", True), "user", True)
 
-    def listed(
-        self, role: str, typed: list[str] | None, path: list[str] | None
-    ) -> list[Any] | None:
+    def listed(self, role: str, typed: Texts, path: Texts) -> list[Any] | None:
         """The ids that were typed and those in the file, in no model's spelling yet."""
         if path is None:
             return typed
@@ -123,8 +130,8 @@ class Reader:
         first = table.group_by("item", use_threads=False).aggregate([(role, "first")])
         return dict(zip(first["item"].to_pylist(), first[f"{role}_first"].to_pylist(), strict=True))
 
-    def filters(self, given: Filters) -> dict[str, Any]:
-        options: dict[str, Any] = {}
+    def filters(self, given: Filters) -> Keywords:
+        options: Keywords = {}
         for name in ("allow", "deny"):
             ids = self.listed("item", getattr(given, name), getattr(given, f"{name}_file"))
             options[name] = None if ids is None else self.items.many(ids, f"items to {name}")

@@ -18,7 +18,7 @@ import xlsxwriter
 
 from ease_native import read_interactions
 from ease_native._runtime import _memory
-from ease_native.files import _database, _delimited, _packing, stream_interactions
+from ease_native.files import _database, _delimited, _errors, _packing, stream_interactions
 
 ROWS = "".join(f"{n},{n * 7919 % 1009}\n" for n in range(20_000))
 TEXT = ("user,item\n" + ROWS).encode()
@@ -189,7 +189,7 @@ def test_temporary_copies_are_private_and_removed(read, tmp_path, monkeypatch):
 
 def test_ctrl_c_during_a_query_is_a_keyboard_interrupt():
     def query():
-        with _database.connect() as database, _database.explained("o.csv"):
+        with _database.connect() as database, _errors.explained("o.csv"):
             threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
             database.sql("SELECT max(hash(i)) FROM range(100_000_000_000) t(i)").fetchall()
 
