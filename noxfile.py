@@ -23,6 +23,8 @@ KERNEL_TESTS = [
     "tests/solvers/test_higher_order.py",
     "tests/solvers/test_reduction.py",
     "tests/solvers/test_sequential.py",
+    "tests/solvers/test_neighbors.py",
+    "tests/ranking/test_pruned.py",
     "tests/test_updates.py",
 ]
 # The tests that the sanitizers skip, as they test no kernel, or start and limit whole processes.
@@ -40,6 +42,7 @@ BENCHMARKS = [
     "speed.gaps --data corner-shop --peers numpy",
     "speed.threads --data tiny",
     "speed.reduction --data households",
+    "speed.neighbors --parts tiny --peers",
     "accuracy.baselines --data tiny --models EASE",
     "accuracy.next_items --tiny --rows beauty beauty-tuned beauty-fit baskets baskets-fit",
     "regression --help",

@@ -19,6 +19,7 @@ from ease_native._weights._base import Weights
 from ease_native.parameters import Parameters, _numpydoc
 from ease_native.typing import (
     ColumnName,
+    Distributor,
     Ids,
     Interactions,
     ItemFeatures,
@@ -59,6 +60,7 @@ class EASE(Parameters, Recommender):
         value: ColumnName | None = None,
         time: ColumnName | Matrix | None = None,
         item_features: ItemFeatures | None = None,
+        distribute: Distributor | None = None,
     ) -> Self:
         """Learn the weights from interactions, which are copied and kept as the users' histories.
 
@@ -82,6 +84,10 @@ class EASE(Parameters, Recommender):
             The items' tags: a table with the column `item`, in which each value of each other
             column is a tag, or a dict of each item's tags. If X is a matrix, it may be a matrix of
             items x features. Items that only the features name can be recommended too.
+        distribute : callable, optional
+            Divides a fit with `neighbors` among other processes, as `adapters.dask` does. It gets
+            a task that can be pickled. It picks a number n, and returns the results of
+            `task(share, n, n_threads)` for every share in `range(n)`, in any order.
 
         Returns
         -------
@@ -107,14 +113,24 @@ class EASE(Parameters, Recommender):
         [['pegs']]
         """
         refuse_target(y)
-        self._fitted = self._first_state(X, Columns(user, item, value, time), item_features)
+        columns = Columns(user, item, value, time)
+        self._fitted = self._first_state(X, columns, item_features, distribute)
         return self
 
     def _first_state(
-        self, X: Interactions, columns: Columns, item_features: ItemFeatures | None
+        self,
+        X: Interactions,
+        columns: Columns,
+        item_features: ItemFeatures | None,
+        distribute: Distributor | None = None,
     ) -> State:
         self.check_parameters()
-        return self._new_state(self._read(X, columns, item_features))
+        if distribute is None:
+            return self._new_state(self._read(X, columns, item_features))
+        settings = Settings.checked(parameters := self._parameters())
+        data = self._read(X, columns, item_features).decayed(settings.half_life)
+        weights = _solver.fit_distributed(Problem.of_data(data, settings), distribute)
+        return State.of(data, parameters, weights, _metadata.of_new_fit())
 
     def fit_gram(self, G: Matrix | GramAccumulator, *, items: Ids | None = None) -> Self:
         """Learn the weights from the Gram matrix G = X'X, without the interactions themselves.
@@ -148,14 +164,20 @@ class EASE(Parameters, Recommender):
         >>> model.recommend(histories=[["tent"]], k=1).items.tolist()
         [['pegs']]
         """
-        settings, damping = self._settings(), 0.0
+        settings, damping, half_life = self._settings(), 0.0, None
         gram: Gram
         if isinstance(G, GramAccumulator):
             if items is not None:
                 raise TypeError("an accumulator has its own items")
             gram = summed = AccumulatedGram(G)
-            data = Dataset(items=summed.items, popularity=summed.counts, columns=summed.columns)
-            damping = G.user_damping
+            data = Dataset(
+                items=summed.items,
+                popularity=summed.counts,
+                columns=summed.columns,
+                recency=summed.recency,
+                recent_popularity=summed.recent_counts,
+            )
+            damping, half_life = G.user_damping, G.half_life
         else:
             gram = GivenGram(G)
             labels = (
@@ -164,10 +186,10 @@ class EASE(Parameters, Recommender):
             if len(labels) != gram.n_items:
                 raise ValueError(f"items has {len(labels):,} ids, but G has {gram.n_items:,} rows")
             data = Dataset(items=labels, popularity=gram.diagonal)
-        if settings.user_damping != damping or settings.half_life is not None:
+        if settings.user_damping != damping or settings.half_life != half_life:
             raise ValueError(
-                "user_damping and half_life need the users, which G lacks; use fit, or for "
-                "user_damping, a GramAccumulator with the same value"
+                "user_damping and half_life need the users, which G lacks; use fit, or a "
+                "GramAccumulator with the same values"
             )
         weights = _solver.fit(Problem.of(gram, data.popularity, settings))
         self._fitted = State.of(data, self._parameters(), weights, _metadata.of_new_fit())

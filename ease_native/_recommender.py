@@ -278,6 +278,8 @@ class Recommender(Estimator):
             only = _request.per_user_filter(state, candidates, "candidates", ids, rows.n_rows)
         if exclude is not None:
             without = _request.per_user_filter(state, exclude, "exclude", ids, rows.n_rows)
+        elif deny is not None and rows.n_rows == 1:  # which saves a pass over the catalogue
+            without, deny = _request.one_row(state, deny, "deny"), None
         positions, scores = _rank.rank(
             state.weights,
             rows,

@@ -40,7 +40,7 @@ def diagonal_weights(diagonal: Array) -> Weights:
     """Weights by which each item of a history scores only itself, as the baselines need."""
     n_items = len(diagonal)
     rows = Rows.units(np.arange(n_items, dtype=np.int32), n_items)._replace(values=diagonal)
-    return PrunedWeights(rows.where(diagonal != 0), np.dtype(np.float64), None)
+    return PrunedWeights.of_rows(rows.where(diagonal != 0), np.dtype(np.float64), None)
 
 
 def least_of_each_row(rows: Rows, keys: Array, quotas: Array) -> Array:

@@ -101,6 +101,10 @@ def _solver_name(name: str, value: object) -> object:
     return value
 
 
+def _optional_count(name: str, value: object) -> int | None:
+    return None if value is None else positive_int(name, value)
+
+
 def _thread_count(name: str, value: object) -> int | None:
     return None if value is None or value == -1 else positive_int(name, value)
 
@@ -163,8 +167,8 @@ class Parameters:
     )
     nonnegative: bool = _declare(
         False,
-        "Sets the negative weights to 0, so that no item counts against another. It needs the "
-        "memory for dense weights.",
+        "Sets the negative weights to 0, so that no item counts against another. Unless "
+        "neighbors is set, it needs the memory for dense weights.",
         check=_true_or_false,
         changes="weights",
         search=Search("variants"),
@@ -185,6 +189,15 @@ class Parameters:
         check=_optional_duration,
         changes="gram",
         search=Search("times"),
+        forces_refit=True,
+    )
+    neighbors: int | None = _declare(
+        None,
+        "Approximates the model, for catalogues that are too large for the exact one: each item is "
+        "predicted from only this many others, and the weights are sparse. Try 100. By default the "
+        "fit is exact.",
+        check=_optional_count,
+        changes="inverse",
         forces_refit=True,
     )
     solver: Literal["auto", "dense"] = _declare(
@@ -213,6 +226,7 @@ class ParameterKeywords(TypedDict, total=False):
     nonnegative: bool
     feature_weight: float
     half_life: float | timedelta | None
+    neighbors: int | None
     solver: Literal["auto", "dense"]
     n_threads: int | None
 
@@ -344,6 +358,11 @@ def checked(given: Mapping[str, object], of: type[Any] = Parameters) -> dict[str
     }
     if not values["regularization"] and not values["dropout"]:
         raise ValueError("regularization must be a finite number above 0, unless there is dropout")
+    if values["neighbors"] and values["solver"] != "auto":
+        raise ValueError(
+            f"neighbors approximates the model, but solver={values['solver']!r} asks for an exact "
+            "route; leave out one of the two"
+        )
     return values
 
 

@@ -5,7 +5,7 @@ SciPy nor any table library.
 """
 
 import os
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from datetime import date, timedelta
 from typing import Any, Literal, Protocol, TypeAlias, TypedDict
 from uuid import UUID
@@ -89,3 +89,10 @@ class RecommendOptions(TypedDict, total=False):
     exclude: Histories | None
     boost: Boost | None
     unknown_users: Literal["raise", "popular"]
+
+
+ShareTask: TypeAlias = Callable[[int, int, int], object]
+"""Solves some columns of a fit. It takes their share, the number of shares, and its threads."""
+
+Distributor: TypeAlias = Callable[[ShareTask], Iterable[Any]]
+"""Runs a `ShareTask` once for every share, wherever it likes, and returns the results."""

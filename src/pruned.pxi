@@ -1,73 +1,288 @@
 # Scores from sparse weights, whose row i is what item i says of the others.
+#
+# A score is summed in float64, in the order of the history, and then rounded to the weights' type.
+# Each thread has a row of sums that is all zeros between users, so that nothing here takes time in
+# proportion to the catalogue.
+#
+# A popular item has a very long row of mostly tiny weights. An excerpt of the weights holds only
+# the largest of each long row, and the size of the largest that it omits. Those sizes add up to a
+# slack, the most that a sum from the excerpt can be off by. Only the items that come within the
+# slack of the k-th best need their exact score. If they are too many, a longer excerpt is tried.
+
+cdef enum:
+    MAX_EXCERPTS = 8
+    LOOKUP_COST = 8  # of finding a weight in its row, in additions
+
+ctypedef struct excerpt:
+    csr pattern
+    const void* values
+    const double* omitted    # per row; 0 where the row is not cut, and so is not in the excerpt
+    const uint8_t* complete  # per column, whether none of its weights is omitted
+
+ctypedef struct workspace:
+    double* sums
+    entry* pending
 
 
-def score_sparse(histories, weights, real[:, ::1] out, int n_threads):
-    """out = histories @ weights"""
-    cdef csr x = borrow(histories), b = borrow(weights)
-    cdef size u
-    for u in prange(x.n_rows, nogil=True, schedule="guided", num_threads=n_threads):
-        memset(&out[u, 0], 0, out.shape[1] * sizeof(real))
-        scatter_rows(x, b, u, &out[u, 0])
+cdef class SparseWeights:
+    """The weights and their excerpts, from the shortest on, as ease_native's arrays."""
+
+    cdef excerpt whole
+    cdef excerpt excerpts[MAX_EXCERPTS]
+    cdef size n_excerpts, n_items, itemsize
+    cdef object owners
+    cdef list spare  # workspaces for one thread, as a single request has no time to make one
+
+    def __cinit__(self, pattern, values, excerpts):
+        self.owners, self.spare = (pattern, values, excerpts), []
+        self.n_items, self.itemsize = pattern.n_rows, values.itemsize
+        self.whole = excerpt(borrow(pattern), address(values, self.itemsize), NULL, NULL)
+        for pattern, values, omitted, complete in excerpts[:MAX_EXCERPTS]:
+            self.excerpts[self.n_excerpts] = excerpt(
+                borrow(pattern),
+                address(values, self.itemsize),
+                <double*>address(omitted, 8),
+                <uint8_t*>address(complete, 1),
+            )
+            self.n_excerpts += 1
+
+    cdef object take_memory(self, int n_threads):
+        """Per thread, a sum and an entry for each item. Pages that stay unused cost nothing."""
+        if n_threads == 1 and self.spare:
+            return self.spare.pop()
+        return np.zeros((n_threads, 3 * self.n_items + 16))
+
+    cdef give_back(self, memory):
+        if len(memory) == 1:
+            self.spare.append(memory)
+
+    cdef inline workspace part_of(self, void* memory, size thread) noexcept nogil:
+        cdef double* sums = <double*>memory + thread * (3 * self.n_items + 16)
+        return workspace(sums, <entry*>(sums + self.n_items))
+
+    def score(self, histories, out, int n_threads):
+        """out = histories @ weights"""
+        cdef csr x = borrow(histories)
+        cdef size u, n = self.n_items
+        cdef workspace work
+        memory = self.take_memory(n_threads)
+        cdef void* data = address(memory, 8)
+        cdef void* scores = address(out, self.itemsize)
+        for u in prange(x.n_rows, nogil=True, schedule="guided", num_threads=n_threads):
+            work = self.part_of(data, threadid())
+            if self.itemsize == 4:
+                score_history(&x, u, &self.whole, work, <float*>scores + u * n)
+            else:
+                score_history(&x, u, &self.whole, work, <double*>scores + u * n)
+        self.give_back(memory)
+
+    def score_pairs(self, histories, pairs, out, int n_threads):
+        """out = the entries of histories @ weights at the pattern of `pairs`, in float64."""
+        cdef csr x = borrow(histories), m = borrow(pairs)
+        cdef size u
+        cdef workspace work
+        memory = self.take_memory(n_threads)
+        cdef void* data = address(memory, 8)
+        cdef double* scores = <double*>address(out, 8)
+        for u in prange(x.n_rows, nogil=True, schedule="guided", num_threads=n_threads):
+            work = self.part_of(data, threadid())
+            if self.itemsize == 4:
+                score_items[float](&x, u, &self.whole, work, &m, scores, 0)
+            else:
+                score_items[double](&x, u, &self.whole, work, &m, scores, 0)
+        self.give_back(memory)
+
+    def select(self, histories, Selection selection, size first_user, int n_threads):
+        """Offer each history's best items, to a selection that has none for these users yet."""
+        cdef csr x = borrow(histories)
+        cdef shortlists* h = &selection.h
+        cdef size u
+        cdef double max_boost = 1
+        for u in range(self.n_items if h.boost else 0):
+            max_boost = max(max_boost, h.boost[u])
+        memory = self.take_memory(n_threads)
+        cdef void* data = address(memory, 8)
+        for u in prange(
+            x.n_rows, nogil=True, schedule="dynamic", chunksize=16, num_threads=n_threads
+        ):
+            self.select_for(&x, u, h, first_user + u, max_boost, self.part_of(data, threadid()))
+        self.give_back(memory)
+
+    cdef void select_for(
+        self, const csr* x, size u, shortlists* h, size user, double max_boost, workspace work
+    ) noexcept nogil:
+        cdef const excerpt* part
+        cdef size e
+        cdef bint done
+        for e in range(self.n_excerpts + 1):
+            part = &self.excerpts[e] if e < self.n_excerpts else &self.whole
+            h.counts[user] = 0  # the bar stays, as it came from exact scores
+            if self.itemsize == 4:
+                done = select_from[float](x, u, &self.whole, part, h, user, max_boost, work, 0)
+            else:
+                done = select_from[double](x, u, &self.whole, part, h, user, max_boost, work, 0)
+            if done:
+                return
 
 
-cdef void scatter_rows(csr x, csr b, size u, real* out) noexcept nogil:
-    cdef size p, q
+cdef inline const excerpt* holder(const excerpt* whole, const excerpt* part, size i) noexcept nogil:
+    """Which of the two has row i."""
+    return part if part.omitted and part.omitted[i] else whole
+
+
+cdef inline size row_length(const excerpt* b, size i) noexcept nogil:
+    return b.pattern.indptr[i + 1] - b.pattern.indptr[i]
+
+
+cdef inline void add_history(
+    const csr* x, size u, const excerpt* whole, const excerpt* part, double* sums, real _
+) noexcept nogil:
+    cdef const excerpt* b
+    cdef const int32_t* targets
+    cdef const real* weights
+    cdef size p, q, i
     cdef double value
     for p in range(x.indptr[u], x.indptr[u + 1]):
-        value = value_at(&x, p)
-        for q in range(b.indptr[x.indices[p]], b.indptr[x.indices[p] + 1]):
-            out[b.indices[q]] += <real>(value * b.values[q])
+        i, value = x.indices[p], value_at(x, p)
+        b = holder(whole, part, i)
+        targets, weights = b.pattern.indices, <const real*>b.values
+        for q in range(b.pattern.indptr[i], b.pattern.indptr[i + 1]):
+            sums[targets[q]] += value * weights[q]
 
 
-cdef inline size accumulate(
-    const csr* x, const csr* b, size u, double* sums, int32_t* marks, int32_t* touched
+cdef inline double exact_score(
+    const csr* x, size u, const excerpt* whole, size item, real _
 ) noexcept nogil:
-    """Sum the user's scores at the items that they touch, which get the mark u + 1."""
-    cdef size p, q, j, count = 0
+    cdef size p, q
+    cdef double total = 0
     for p in range(x.indptr[u], x.indptr[u + 1]):
-        for q in range(b.indptr[x.indices[p]], b.indptr[x.indices[p] + 1]):
-            j = b.indices[q]
-            if marks[j] != u + 1:
-                marks[j], sums[j], touched[count] = <int32_t>(u + 1), 0, <int32_t>j
-                count += 1
-            sums[j] += value_at(x, p) * value_at(b, q)
-    return count
+        q = entry_of(&whole.pattern, x.indices[p], item)
+        if q >= 0:
+            total += value_at(x, p) * (<const real*>whole.values)[q]
+    return total
 
 
-def select_sparse(histories, weights, Selection selection, size first_user, int n_threads):
-    """Offer the items that each history touches, then the others in the tie order, at 0."""
-    cdef csr x = borrow(histories), b = borrow(weights)
-    cdef double[:, ::1] sums = np.empty((n_threads, b.n_rows))
-    cdef int32_t[:, ::1] marks = np.zeros((n_threads, b.n_rows), np.int32)
-    cdef int32_t[:, ::1] touched = np.empty((n_threads, b.n_rows), np.int32)
-    cdef shortlists* h = &selection.h
-    cdef size u, t, p, j, user
-    for u in prange(x.n_rows, nogil=True, schedule="guided", num_threads=n_threads):
-        t, user = threadid(), first_user + u
-        for p in range(accumulate(&x, &b, u, &sums[t, 0], &marks[t, 0], &touched[t, 0])):
-            j = touched[t, p]
-            offer(h, user, j, with_boost(h, j, sums[t, j]), True)
-        cut_to_k(h, user)
-        j = h.counts[user] + h.k  # after k zeros, no other can enter
-        for p in range(h.n_allowed):
-            if h.counts[user] == j or below_bar(h, user, entry(0, p)):
-                break
-            if marks[t, h.order[p]] != u + 1:
-                offer(h, user, h.order[p], with_boost(h, h.order[p], 0), True)
+cdef void score_history(
+    const csr* x, size u, const excerpt* whole, workspace work, real* out
+) noexcept nogil:
+    cdef size j
+    add_history(x, u, whole, whole, work.sums, <real>0)
+    for j in range(whole.pattern.n_rows):
+        out[j], work.sums[j] = <real>work.sums[j], 0
 
 
-def score_sparse_pairs(histories, weights, pairs, double[::1] out, int n_threads):
-    """out = the entries of histories @ weights at the pattern of `pairs`."""
-    cdef csr x = borrow(histories), b = borrow(weights), m = borrow(pairs)
-    cdef double[:, ::1] sums = np.empty((n_threads, b.n_rows))
-    cdef int32_t[:, ::1] marks = np.zeros((n_threads, b.n_rows), np.int32)
-    cdef int32_t[:, ::1] touched = np.empty((n_threads, b.n_rows), np.int32)
-    cdef size u, t, p
-    for u in prange(x.n_rows, nogil=True, schedule="guided", num_threads=n_threads):
-        t = threadid()
-        accumulate(&x, &b, u, &sums[t, 0], &marks[t, 0], &touched[t, 0])
-        for p in range(m.indptr[u], m.indptr[u + 1]):
-            out[p] = sums[t, m.indices[p]] if marks[t, m.indices[p]] == u + 1 else 0
+cdef void score_items(
+    const csr* x, size u, const excerpt* whole, workspace work, const csr* pairs, double* out,
+    real _,
+) noexcept nogil:
+    cdef size p, q, n_weights = 0, n_lookups = pairs.indptr[u + 1] - pairs.indptr[u]
+    for p in range(x.indptr[u], x.indptr[u + 1]):
+        n_weights += row_length(whole, x.indices[p])
+    if LOOKUP_COST * n_lookups * (x.indptr[u + 1] - x.indptr[u]) <= n_weights:
+        for p in range(pairs.indptr[u], pairs.indptr[u + 1]):
+            out[p] = <real>exact_score(x, u, whole, pairs.indices[p], _)
+        return
+    add_history(x, u, whole, whole, work.sums, _)
+    for p in range(pairs.indptr[u], pairs.indptr[u + 1]):
+        out[p] = <real>work.sums[pairs.indices[p]]
+    for p in range(x.indptr[u], x.indptr[u + 1]):
+        for q in range(whole.pattern.indptr[x.indices[p]], whole.pattern.indptr[x.indices[p] + 1]):
+            work.sums[whole.pattern.indices[q]] = 0
+
+
+cdef inline real final_score(const shortlists* h, size item, real score) noexcept nogil:
+    return boosted(score, <real>h.boost[item], <real>h.lowest) if h.boost else score
+
+
+cdef inline double least_sum(const shortlists* h, size user, double max_boost) noexcept nogil:
+    """No exact sum below this reaches the user's bar, even when rounded and boosted."""
+    return h.bars[user] * (1 - 1e-6) / max_boost if h.bars[user] > 1e-30 * max_boost else -INFINITY
+
+
+cdef bint select_from(
+    const csr* x, size u, const excerpt* whole, const excerpt* part, shortlists* h, size user,
+    double max_boost, workspace work, real _,
+) noexcept nogil:
+    """Offer the user's best items. Returns false if this excerpt is too short to find them."""
+    cdef size p, q, i, j, n_added = 0, n_omitted = 0, n_pending = 0, n_items = whole.pattern.n_rows
+    cdef double total, least, slack = 0
+    cdef double* sums = work.sums
+    cdef const int32_t* targets
+    cdef const excerpt* b
+    for p in range(x.indptr[u], x.indptr[u + 1]):
+        i = x.indices[p]
+        b = holder(whole, part, i)
+        prefetch(b.pattern.indices + b.pattern.indptr[i])
+        prefetch(<const real*>b.values + b.pattern.indptr[i])
+        n_added += row_length(b, i)
+        if b != whole:
+            n_omitted += row_length(whole, i) - row_length(b, i)
+            slack += (1 + 1e-6) * fabs(value_at(x, p)) * part.omitted[i]
+    if not n_omitted and 8 * n_added > n_items:  # a scan of all items is then the faster
+        score_history(x, u, whole, work, <real*>work.pending)
+        offer_row(h, user, <real*>work.pending, n_items)
+        return True
+    add_history(x, u, whole, part, sums, _)
+
+    for p in range(0 if n_omitted else h.n_allowed):  # the scores of 0, in the tie order
+        if below_bar(h, user, entry(0, p)):
+            break
+        if sums[h.order[p]] == 0:
+            offer(h, user, h.order[p], final_score(h, h.order[p], <real>0), True)
+
+    least = least_sum(h, user, max_boost) - slack
+    for p in range(x.indptr[u], x.indptr[u + 1]):
+        i = x.indices[p]
+        b = holder(whole, part, i)
+        targets = b.pattern.indices
+        for q in range(b.pattern.indptr[i], b.pattern.indptr[i + 1]):
+            j = targets[q]
+            total, sums[j] = sums[j], 0
+            if total < least or total == 0:
+                continue
+            if not n_omitted or part.complete[j] or total != total:
+                offer(h, user, j, final_score(h, j, <real>total), True)
+                least = least_sum(h, user, max_boost) - slack
+            else:
+                work.pending[n_pending] = entry(total + slack, j)
+                n_pending += 1
+    if not n_omitted:
+        return True
+    n_lookups = min(n_omitted, 4 * n_added) // (LOOKUP_COST * (x.indptr[u + 1] - x.indptr[u]))
+    if not settle(x, u, whole, h, user, max_boost, work.pending, n_pending, n_lookups, _):
+        return False
+    return slack < least_sum(h, user, max_boost)  # as an item without a sum can reach the slack
+
+
+cdef inline bint settle(
+    const csr* x, size u, const excerpt* whole, shortlists* h, size user, double max_boost,
+    entry* pending, size n_pending, size limit, real _,
+) noexcept nogil:
+    """Offer the exact scores of the items whose upper bounds reach the bar, from the highest on.
+
+    Returns false if that would take more than `limit` of them.
+    """
+    cdef size p, j, count = 0
+    cut_to_k(h, user)
+    cdef double least = least_sum(h, user, max_boost)
+    for p in range(n_pending):
+        j = pending[p].place
+        if pending[p].score >= least and h.places[j] >= 0:
+            pending[count] = entry(final_score(h, j, <real>pending[p].score), j)
+            count += 1
+    sort_span(pending, count, 0, min(count, limit + 1))
+    for p in range(count):
+        if pending[p].score < h.bars[user]:
+            break
+        if p == limit:
+            return False
+        j = pending[p].place
+        if not contains(&h.seen, user, j):
+            offer(h, user, j, final_score(h, j, <real>exact_score(x, u, whole, j, _)), True)
+        if h.counts[user] > h.k + h.k // 4:
+            cut_to_k(h, user)
+    cut_to_k(h, user)
+    return True
 
 
 def keep_largest(

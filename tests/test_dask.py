@@ -27,6 +27,8 @@ def rows():
     users, items = rng.permutation(np.repeat(pairs, rng.integers(1, 3, len(pairs)), axis=0)).T
     return pd.DataFrame(
         {"who": users, "what": [f"i{i}" for i in items], "n": rng.integers(1, 4, len(users))}
+    ).assign(
+        when=pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(90, size=len(users)), "D")
     )
 
 
@@ -131,6 +133,30 @@ class TestOnProcesses:
         assert_same_tables(
             adapter.recommend(single, cut(rows[[columns["user"]]])), single.recommend()
         )
+
+    @pytest.mark.parametrize("neighbors", [None, 7])
+    def test_a_half_life_equals_one_machine(self, client, adapter, rows, neighbors):
+        columns = {**IDS, "value": "n", "time": "when"}
+        model = adapter.fit(EASE(2, half_life=20, neighbors=neighbors), cut(rows), **columns)
+        single = EASE(2, half_life=20, neighbors=neighbors).fit(rows, **columns)
+        assert_weights(model.weights(), single.weights())
+        assert_same_tables(adapter.recommend(model, cut(rows)), single.recommend())
+        with pytest.raises(ValueError, match="pass time="):
+            adapter.fit(model, cut(rows), **IDS)
+
+    def test_neighbors_equal_one_machine_with_a_worker_killed(
+        self, client, adapter, rows, tmp_path, monkeypatch
+    ):
+        step, flag = "_solve_share", tmp_path / "killed"
+        monkeypatch.setitem(REAL, step, getattr(adapter, step))
+        monkeypatch.setattr(adapter, step, partial(fatal, step, flag, os.getpid()))
+        client.wait_for_workers(3, timeout=60)
+        model = adapter.fit(EASE(20, neighbors=7, user_damping=0.3), cut(rows), **IDS)
+        single = EASE(20, neighbors=7, user_damping=0.3).fit(rows, **IDS)
+        np.testing.assert_array_equal(model.weights(), single.weights())
+        assert model.users_.tolist() == single.users_.tolist()
+        assert flag.exists()
+        client.wait_for_workers(3, timeout=60)
 
     def test_missing_ids_and_empty_partitions(self, client, adapter, rows):
         few = rows[:12].assign(who=lambda t: t["who"].where(t.index > 1) % 2)

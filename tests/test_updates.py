@@ -384,3 +384,22 @@ def test_an_accumulator_knows_its_users_in_another_process_at_8_bytes_each(pytho
     """
     path = str(tmp_path / "total")
     assert "'user 29999' is in this batch" in python(code.replace('"total"', repr(path))).stderr
+
+
+@pytest.mark.parametrize("order", [[0, 1, 2], [2, 0, 1]])
+def test_an_accumulator_decays_all_batches_to_the_latest_time(order):
+    users, items = interactions(90, 30).nonzero()
+    orders = pd.DataFrame({"who": users, "what": items, "when": items % 7 + 4 * (users % 3)})
+    columns = {"user": "who", "item": "what", "time": "when"}
+    first, second, third = (orders[users % 3 == number] for number in order)
+    settings = {"half_life": 5, "user_damping": 0.2}
+    total = GramAccumulator(**settings).add(first, **columns).add(second, **columns)
+    total.merge(GramAccumulator(**settings).add(third, **columns))
+    model, whole = EASE(1, **settings).fit_gram(total), EASE(1, **settings).fit(orders, **columns)
+    assert_weights(model.weights(), whole.weights())
+    for histories in (orders, [[]]):
+        found, expected = (m.recommend(histories=histories, k=5) for m in (model, whole))
+        np.testing.assert_allclose(found.scores, expected.scores, atol=1e-5)
+    assert found.items.tolist() == expected.items.tolist()
+    with pytest.raises(ValueError, match="GramAccumulator with the same values"):
+        EASE(1, half_life=6, user_damping=0.2).fit_gram(total)

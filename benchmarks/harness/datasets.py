@@ -11,11 +11,14 @@ MIN_HISTORY = 5
 N_TASTES = 16
 
 
-def generate(n_users: int, n_items: int, n_interactions: int, seed: int = 0) -> sparse.csr_matrix:
+def generate(
+    n_users: int, n_items: int, n_interactions: int, seed: int = 0, head: float = 140
+) -> sparse.csr_matrix:
     """Draw about `n_interactions` distinct pairs, skewed as MovieLens is.
 
     History lengths are log-normal and popularity is a shifted power law. Each user has one taste,
     which steers half of their draws. Every item has a user, and ids say nothing about popularity.
+    About the first `head` items are nearly as popular as the very first.
     """
     rng = np.random.default_rng(seed)
     spread = rng.lognormal(sigma=1.23, size=n_users)
@@ -25,7 +28,7 @@ def generate(n_users: int, n_items: int, n_interactions: int, seed: int = 0) -> 
     item_of_rank = rng.permutation(n_items)
 
     # The two constants put 23% of ML-20M's pairs on its top 100 items and 72% on its top 1,000.
-    shift, power = 140.0, 0.77
+    shift, power = head, 0.77
     floor = (1 + n_items / shift) ** -power
 
     X = _binary(rng.integers(n_users, size=n_items), np.arange(n_items), (n_users, n_items))

@@ -50,11 +50,16 @@ class StoredArrays:
 
     def rows(self, name: str, n_rows: int, n_columns: int) -> Rows:
         """The sparse matrix that `row_arrays` stored, with every index checked."""
-        values = None
-        if f"{name}_values" in self:
-            values = self.vector(f"{name}_values", "f4", "f8").astype(np.float64, copy=False)
+        rows = self.pattern(name, n_rows, n_columns)
+        if f"{name}_values" not in self:
+            return rows
+        values = self.get(f"{name}_values", rows.indices.shape, "f4", "f8")
+        return rows._replace(values=values.astype(np.float64, copy=False))
+
+    def pattern(self, name: str, n_rows: int, n_columns: int) -> Rows:
+        """As `rows`, but without the values."""
         indptr = self.get(f"{name}_indptr", (n_rows + 1,), "i8")
-        rows = Rows(indptr, self.vector(f"{name}_indices", "i4"), values, n_columns)
+        rows = Rows(indptr, self.vector(f"{name}_indices", "i4"), None, n_columns)
         if not rows.is_canonical():
             raise ValueError(f"{name} has indices that are out of range or out of order")
         return rows

@@ -32,9 +32,13 @@ class TieOrder(NamedTuple):
 
     def boosted(self, boost: Array) -> Self:
         """The same items in order of their popularity times their boost."""
-        keys = boost[self.items]
+        keys = self.boosted_popularity(self.items, boost)
+        return self.of(self.items[np.argsort(-keys, kind="stable")], len(self.places))
+
+    def boosted_popularity(self, items: Array, boost: Array) -> Array:
+        keys: Array = boost[items]
         if self.popularity is not None:
-            popularity = self.popularity[self.items]
+            popularity = self.popularity[items]
             # An item that nobody has counts for a little, so that its boost still moves it.
             keys *= np.where(popularity > 0, popularity, 1e-30)
-        return self.of(self.items[np.argsort(-keys, kind="stable")], len(self.places))
+        return keys

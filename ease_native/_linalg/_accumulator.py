@@ -1,14 +1,16 @@
 """The Gram matrix of more users than memory holds."""
 
+import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import Self
 
 import numpy as np
 
 from ease_native import _native
-from ease_native._data import _interactions
-from ease_native._data._events import reordered
+from ease_native._data import _dataset, _times
+from ease_native._data._events import Recency, reordered
 from ease_native._data._ids import Labels
 from ease_native._data._seen_users import SeenUsers
 from ease_native._data._tables import Columns
@@ -19,7 +21,7 @@ from ease_native._runtime import _memory, _threads
 from ease_native._runtime._checks import in_range
 from ease_native._runtime._progress import Progress
 from ease_native._runtime._steps import Report, spans
-from ease_native.typing import Array, ColumnName, Id, Interactions
+from ease_native.typing import Array, ColumnName, Id, Interactions, Matrix
 
 # The kernels take this many rows of the triangle at a time, so that Ctrl-C is noticed soon.
 STEP = 2048
@@ -38,6 +40,8 @@ class GramAccumulator:
     ----------
     user_damping : float
         As for `EASE`. The model must be given the same value.
+    half_life : float or timedelta, optional
+        As for `EASE`. The model must be given the same value, and `add` needs `time`.
     n_threads : int, optional
         The most threads to use. By default, all the cores that this process may use.
 
@@ -61,8 +65,21 @@ class GramAccumulator:
     """
 
     _users = SeenUsers()
+    half_life: float | timedelta | None = None
+    # With a half-life: the time that the sums are decayed to, and each item's decayed count.
+    _recency: Recency | None = None
+    _recent: Array = np.zeros(0)
 
-    def __init__(self, *, user_damping: float = 0.0, n_threads: int | None = None) -> None:
+    def __init__(
+        self,
+        *,
+        user_damping: float = 0.0,
+        half_life: float | timedelta | None = None,
+        n_threads: int | None = None,
+    ) -> None:
+        if half_life is not None:
+            _times.duration(half_life, True, "half_life")
+        self.half_life = half_life
         self.user_damping, self.n_threads = in_range("user_damping", user_damping, 0, 1), n_threads
         self.n_users = 0
         self._columns: Columns | None = None
@@ -87,6 +104,7 @@ class GramAccumulator:
         user: ColumnName | None = None,
         item: ColumnName | None = None,
         value: ColumnName | None = None,
+        time: ColumnName | Matrix | None = None,
     ) -> Self:
         """Add a batch of users, which may bring new items.
 
@@ -94,7 +112,7 @@ class GramAccumulator:
         ----------
         X : matrix or table
             The interactions of these users, as for `EASE.fit`.
-        user, item, value : str, optional
+        user, item, value, time : str, optional
             The table's columns, as for `EASE.fit`.
 
         Returns
@@ -114,21 +132,26 @@ class GramAccumulator:
         >>> GramAccumulator().add([[1, 1, 0]]).add([[1, 0, 1]]).counts.tolist()
         [2, 1, 1]
         """
-        n_threads, columns = _threads.resolve(self.n_threads), Columns(user, item, value)
-        source = _interactions.read(X, columns, "X")
-        users = self._users
-        if source.kept is not None:
+        n_threads = _threads.resolve(self.n_threads)
+        source = _dataset.read(X, Columns(user, item, value, time)).decayed(self.half_life)
+        assert source.histories is not None
+        assert source.users is not None
+        users, (recency, own_share, new_share) = self._users, self._common_time(source.recency)
+        if not source.numbered:
             batch, keys = SeenUsers.of(source.users)
             if len(shared := users.shared_with(batch)):
                 first = source.users.ids.item(np.isin(keys, shared).argmax())
                 raise _counted_twice(first, len(shared), "this batch and an earlier one")
             users = users.joined(batch)
-        with self._growing(source.items, Columns() if source.kept is None else columns) as places:
+        with self._growing(source.items, source.columns) as places:
             n = len(self._items)
-            rows = reordered(source.rows, places, n)
-            transposed = _gram.weighted_transpose(
-                rows, user_weights(rows, self.user_damping), n_threads
-            )
+            rows = reordered(source.histories, places, n)
+            weights = user_weights(rows, self.user_damping)
+            if source.recent_popularity is not None:
+                self._decay(recency, own_share)
+                self._recent[places] += new_share * source.recent_popularity
+                weights = new_share**2 * (np.ones(rows.n_rows) if weights is None else weights)
+            transposed = _gram.weighted_transpose(rows, weights, n_threads)
             with Progress("Gram matrix", _gram.walk_flops(rows).sum()) as progress:
                 kernel = _native.kernels.packed_add_gram
                 _gram.walk(kernel, rows, transposed, self._sums, n_threads, progress.advance)
@@ -162,10 +185,11 @@ class GramAccumulator:
         """
         if not isinstance(other, GramAccumulator) or other is self:
             raise TypeError("merge takes another GramAccumulator")
-        if other.user_damping != self.user_damping:
-            raise ValueError("the two accumulators have different values of user_damping")
+        for name in ("user_damping", "half_life"):
+            if getattr(other, name) != getattr(self, name):
+                raise ValueError(f"the two accumulators have different values of {name}")
         other._require_complete()
-        if other._columns is None:
+        if (columns := other._columns) is None:
             return self
         if len(shared := self._users.shared_with(other._users)):
             names = (seen.name(int(shared[0])) for seen in (self._users, other._users))
@@ -173,7 +197,14 @@ class GramAccumulator:
             raise _counted_twice(known, len(shared), "both accumulators")
         users = self._users.joined(other._users)
         n_threads = _threads.threads_for(4 * len(other._sums), _threads.resolve(self.n_threads))
-        with self._growing(other._items, other._columns) as places:
+        recency, own_share, new_share = self._common_time(other._recency)
+        if new_share < 1:
+            other = copy.copy(other)
+            other._decay(recency, new_share)
+        with self._growing(other._items, columns) as places:
+            if other._recency is not None:
+                self._decay(recency, own_share)
+                self._recent[places] += other._recent
             for part in spans(len(places), STEP):
                 _native.kernels.packed_add(
                     other._sums, places, self._sums, part.start, part.stop, n_threads
@@ -195,6 +226,24 @@ class GramAccumulator:
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), _sums=self._sums.copy(), _counts=self._counts.copy())
         return twin
+
+    def _common_time(self, new: Recency | None) -> tuple[Recency | None, float, float]:
+        """The later of two times, and how far this one's values and the new ones decay by then."""
+        old = self._recency
+        if old is None or new is None:
+            return old or new, 1.0, 1.0
+        if old.dated != new.dated:
+            raise TypeError("some batches have dates as their times, and some have plain numbers")
+        now = max(old.now, new.now)
+        old_share, new_share = (2 ** ((part.now - now) / old.half_life) for part in (old, new))
+        return old._replace(now=now), old_share, new_share
+
+    def _decay(self, recency: Recency | None, share: float) -> None:
+        """Move on to a later time, at which every value is `share` of what it was."""
+        if share < 1:
+            self._sums *= share**2
+        self._recent = share * np.pad(self._recent, (0, len(self._items) - len(self._recent)))
+        self._recency = recency
 
     def _require_complete(self) -> None:
         if not self._is_complete:
@@ -261,6 +310,8 @@ class AccumulatedGram:
         self.items, self._sources = accumulator._sorted()
         self.columns, self._sums = accumulator._columns or Columns(), accumulator._sums
         self.counts, self.n_items = accumulator._counts[self._sources], len(self.items)
+        self.recency = accumulator._recency
+        self.recent_counts = accumulator._recent[self._sources] if self.recency else None
         held = self._sources.astype(np.int64)
         self.diagonal = self._sums[held * (held + 3) // 2]
 

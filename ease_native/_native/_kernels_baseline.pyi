@@ -1,5 +1,6 @@
 # The other instruction sets' builds have the same interface.
 
+from collections.abc import Sequence
 from typing import Any
 
 from ease_native._data._csr import Rows
@@ -91,20 +92,54 @@ def score_pairs(
     stop: int,
     n_threads: int,
 ) -> None: ...
-def score_sparse(histories: Rows, weights: Rows, out: Array, n_threads: int) -> None: ...
-def select_sparse(
-    histories: Rows,
-    weights: Rows,
-    selection: Selection,
-    first_user: int,
-    n_threads: int,
-) -> None: ...
 def keep_largest(
     rows: Array, selection: Selection, items: Array, values: Array, n_threads: int
 ) -> None: ...
-def score_sparse_pairs(
-    histories: Rows, weights: Rows, pairs: Rows, out: Array, n_threads: int
+def choose_neighbors(
+    rows: Rows,
+    transposed: Rows,
+    targets: Array,
+    trust: Array,
+    scale: Array,
+    reach: int,
+    chosen: Array,
+    counts: Array,
+    n_threads: int,
 ) -> None: ...
+def place_block_rows(blocks: Rows, n_head: int) -> Array: ...
+def deal_gram_rows(
+    rows: Rows,
+    transposed: Rows,
+    wanted: Rows,
+    members: Array,
+    starts: Array,
+    packed: Array,
+    start: int,
+    stop: int,
+    n_threads: int,
+) -> None: ...
+def solve_blocks(
+    blocks: Rows,
+    head: Array,
+    packed: Array,
+    starts: Array,
+    heavy: Rows,
+    ridge: Array,
+    solutions: Array,
+    start: int,
+    stop: int,
+    n_threads: int,
+) -> None: ...
+
+class SparseWeights:
+    def __init__(
+        self, pattern: Rows, values: Array, excerpts: Sequence[tuple[Rows, Array, Array, Array]]
+    ) -> None: ...
+    def score(self, histories: Rows, out: Array, n_threads: int) -> None: ...
+    def score_pairs(self, histories: Rows, pairs: Rows, out: Array, n_threads: int) -> None: ...
+    def select(
+        self, histories: Rows, selection: Selection, first_user: int, n_threads: int
+    ) -> None: ...
 
 class MinimumDegree:
     nodes: Any

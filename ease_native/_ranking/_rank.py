@@ -28,6 +28,31 @@ def _check_size(values: Array | None, weights: Weights, name: str) -> None:
             )
 
 
+def _boosted_top_of_one(
+    weights: Weights,
+    history: Rows,
+    k: int,
+    order: TieOrder,
+    filters: tuple[Rows | None, Rows | None, Rows | None],
+    boost: Array,
+    n_threads: int,
+) -> tuple[Array, Array] | None:
+    """One history's best items without a sort of the catalogue, or None if too many scores tie.
+
+    Equal scores go by the boosted order. A longer list that holds all those which tie with the
+    k-th can be put in that order afterwards.
+    """
+    for depth in (k + 8, k + 512):
+        selection = _native.kernels.Selection(1, depth, order.items, order.places, *filters)
+        selection.set_boost(boost, weights.dtype.itemsize)
+        (items,), (scores,) = weights.top_of_one(history, selection, n_threads)
+        if scores[-1] < scores[k - 1] or items[-1] < 0:
+            # The sort is stable, and the padding's score keeps it last.
+            best = np.lexsort((-order.boosted_popularity(items, boost), -scores))[None, :k]
+            return items[best], scores[best]
+    return None
+
+
 def rank(
     weights: Weights,
     histories: Rows,
@@ -48,19 +73,12 @@ def rank(
     by_pairs = candidates is not None and weights.prefers_pairs(histories, candidates)
     if n_users == 1 and k <= n_items and not by_pairs:
         # Live traffic. The blocks and checks below would add a fifth to its time.
-        row = np.empty((1, n_items), weights.dtype)
-        weights.score_rows(histories, row, n_threads, unreported)
-        seen = histories if exclude_seen else None
-        selection = _native.kernels.Selection(
-            1, k, order.items, order.places, seen, excluded, candidates
-        )
+        filters = histories if exclude_seen else None, excluded, candidates
         if boost is None:
-            return selection.top_of(row)
-        selection.set_boost(boost, row.itemsize)
-        positions, scores = selection.top_of(row)
-        # No boost moves a score of 0, which needs the boosted order, and so a sort of all items.
-        if scores.all():
-            return positions, scores
+            selection = _native.kernels.Selection(1, k, order.items, order.places, *filters)
+            return weights.top_of_one(histories, selection, n_threads)
+        if top := _boosted_top_of_one(weights, histories, k, order, filters, boost, n_threads):
+            return top
     if boost is not None:
         order = order.boosted(boost)
     depth = max(1, min(k, len(order.items)))

@@ -87,6 +87,12 @@ def _could_be_ids(data: Any) -> bool:
     return not repeats.any() and not np.isin(ordered, (0, 1)).all()
 
 
+def one_row(state: Dataset, ids: Any, name: str) -> Rows:
+    """The known ones of these items, as the filter of a single user."""
+    positions = np.array(_listed(state.items, ids, name), np.int32)
+    return Rows(np.array([0, len(positions)], np.int64), positions, None, len(state.items)).tidied()
+
+
 def tie_order(state: Dataset, allow: Any, deny: Any) -> TieOrder:
     """The items that `allow` and `deny` leave, in the order that settles equal scores."""
     if allow is None and deny is None:

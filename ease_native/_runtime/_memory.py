@@ -24,6 +24,10 @@ def available() -> float:
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")  # macOS frees on demand
 
 
+def has_room(n_bytes: float) -> bool:
+    return n_bytes <= UNCHECKED_BYTES or n_bytes <= available()
+
+
 def require(n_bytes: float, task: str, remedy: str) -> None:
     """Raise an error that names the task and the remedy, unless this much memory is free."""
     if n_bytes > UNCHECKED_BYTES and n_bytes > (free := available()):

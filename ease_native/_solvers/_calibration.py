@@ -20,7 +20,7 @@ LARGE_INVERSE_SHARE = 0.85
 def on_this_machine(plan: Plan, n_threads: int) -> Plan:
     """The plan with its inverse timed at the rate of this machine's BLAS, which varies the most."""
     n = TIMED_ORDER
-    if plan.core_size < 2 * n:
+    if plan.core_size < 2 * n or plan.route == "neighbors":
         return plan
     block, out, best = np.ones((n, n), np.float32), np.zeros((n, n), np.float32), math.inf
     # One thread's best time hardly depends on the load.

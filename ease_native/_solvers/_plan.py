@@ -25,12 +25,12 @@ class Plan:
 
     Attributes
     ----------
-    route : {"dense", "reduced"}
-        Whether all items are inverted, or only a core of items and users.
-    form : {"dense", "factored"}
+    route : {"dense", "reduced", "neighbors"}
+        Whether all items are inverted, a core of items and users, or each item's neighbours.
+    form : {"dense", "factored", "pruned"}
         How the weights will be held.
     core_size : int
-        The order of the matrix that is inverted.
+        The order of the matrix that is inverted, or the number of neighbours.
     dtype : numpy.dtype
         The type that the fit starts in. It repeats in float64 if float32 proves too coarse.
     seconds, ranking_seconds : float
@@ -41,8 +41,8 @@ class Plan:
         What the weights take afterwards.
     """
 
-    route: Literal["dense", "reduced"]
-    form: Literal["dense", "factored"]
+    route: Literal["dense", "reduced", "neighbors"]
+    form: Literal["dense", "factored", "pruned"]
     core_size: int
     dtype: np.dtype[Any]
     seconds: float

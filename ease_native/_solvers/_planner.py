@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ease_native._runtime import _memory
-from ease_native._solvers import _accuracy, _dense_route, _reduced_route
+from ease_native._solvers import _accuracy, _dense_route, _neighbors_route, _reduced_route
 from ease_native._solvers._plan import Offer
 from ease_native._solvers._problem import Problem
 
@@ -21,6 +21,8 @@ def choose(problem: Problem, may_factor: bool = True, dtype: np.dtype[Any] | Non
     that is safe.
     """
     settings = problem.settings
+    if settings.neighbors:
+        return _neighbors_route.offer(problem, settings.neighbors)
     best = _dense_route.offer(problem, _accuracy.first_type(problem) if dtype is None else dtype)
     if settings.solver == "dense" or problem.gram.sparse is None:
         return best

@@ -8,21 +8,24 @@ import numpy as np
 from ease_native._errors import PrecisionError
 from ease_native._native import _lapack
 from ease_native._runtime import _memory
-from ease_native._solvers import _accuracy, _dense_route, _planner
+from ease_native._solvers import _accuracy, _dense_route, _neighbors_route, _planner
 from ease_native._solvers._plan import Offer, Plan
 from ease_native._solvers._problem import Problem
 from ease_native._weights._base import Weights
+from ease_native.typing import Distributor
 
 logger = logging.getLogger("ease_native")
 
 FLOAT64 = np.dtype(np.float64)
+# What a refused exact fit suggests.
+SUGGESTED_NEIGHBORS = 100
 
 
 def fit(problem: Problem, may_factor: bool = True) -> Weights:
     """The weights, in the dense form unless they `may_factor`."""
     gram = problem.gram
     for number, (plan, run) in enumerate(_attempts(problem, may_factor)):
-        _require_memory(problem, plan, is_first=number == 0)
+        _require_memory(problem, plan, is_first=number == 0, may_be_sparse=may_factor)
         logger.info("Fitting %d items by %r", gram.n_items, plan)
         try:
             return run(problem)
@@ -36,6 +39,13 @@ def fit(problem: Problem, may_factor: bool = True) -> Weights:
     )
 
 
+def fit_distributed(problem: Problem, distribute: Distributor) -> Weights:
+    """The weights, with the columns divided among other processes."""
+    if problem.settings.neighbors is None:
+        raise ValueError("distribute needs neighbors, as an exact fit cannot be divided by column")
+    return _neighbors_route.run(problem, problem.settings.neighbors, distribute)
+
+
 def _attempts(problem: Problem, may_factor: bool) -> Iterator[Offer]:
     """The best offer, then the best in float64, then the dense route in float64."""
     yield (offer := _planner.choose(problem, may_factor))
@@ -45,7 +55,10 @@ def _attempts(problem: Problem, may_factor: bool) -> Iterator[Offer]:
         yield _dense_route.offer(problem, FLOAT64)
 
 
-def _require_memory(problem: Problem, plan: Plan, is_first: bool) -> None:
+def _require_memory(problem: Problem, plan: Plan, is_first: bool, may_be_sparse: bool) -> None:
+    if plan.route == "neighbors":
+        task = f"Fitting {problem.gram.n_items:,} items with neighbors={plan.core_size:,}"
+        return _memory.require(plan.peak_bytes, task, "Lower neighbors")
     route = "densely" if plan.route == "dense" else f"through a core of {plan.core_size:,}"
     task = f"Fitting {problem.gram.n_items:,} items {route} in {plan.dtype}"
     if problem.settings.nonnegative:
@@ -54,4 +67,18 @@ def _require_memory(problem: Problem, plan: Plan, is_first: bool) -> None:
     if not is_first:
         task += ", as a cheaper fit was not precise enough,"
         remedy = "Shrink large values with log1p, raise regularization"
+    elif (
+        may_be_sparse and problem.gram.sparse is not None and not _memory.has_room(plan.peak_bytes)
+    ):
+        remedy = f"{_suggest_neighbors(problem)} Otherwise drop the rarest items"
     _memory.require(plan.peak_bytes, task, remedy)
+
+
+def _suggest_neighbors(problem: Problem) -> str:
+    plan = _neighbors_route.offer(problem, SUGGESTED_NEIGHBORS).plan
+    seconds = max(2, round(plan.seconds))
+    duration = f"{seconds} seconds" if seconds < 120 else f"{seconds / 60:,.0f} minutes"
+    return (
+        f"Set neighbors={SUGGESTED_NEIGHBORS} for a close approximation, which would take about "
+        f"{duration} and {max(0.1, plan.peak_bytes / 1e9):,.1f} GB."
+    )

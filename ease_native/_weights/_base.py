@@ -81,6 +81,10 @@ class Weights(ABC):
         """P with another diagonal, if these weights hold it as one array."""
         return None
 
+    def stored_sparse(self) -> Any:
+        """B as a SciPy CSR array that must not be changed, or None unless it is held so."""
+        return None
+
     def into_array(self, n_threads: int) -> Array:
         """B as an array. It may take over the memory of these weights, which are then invalid."""
         return self.to_array(n_threads)
@@ -139,6 +143,13 @@ class Weights(ABC):
             self._score_panels(histories, items, out, n_threads, report)
         else:
             self.score_rows(histories, out, n_threads, report)
+
+    def top_of_one(self, history: Rows, selection: Any, n_threads: int) -> tuple[Array, Array]:
+        """The best items of a single history and their scores, with the least fixed cost."""
+        row = np.empty((1, self.n_items), self.dtype)
+        self.score_rows(history, row, n_threads, unreported)
+        items, scores = selection.top_of(row)
+        return items, scores
 
     def select(
         self,

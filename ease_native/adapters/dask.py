@@ -8,13 +8,15 @@ import copy
 import uuid
 import warnings
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import dask
 import dask.dataframe as dd
 from distributed import Client, default_client, get_worker
 
-from ease_native import EASE, GramAccumulator
+from ease_native import EASE, GramAccumulator, parameters
+from ease_native.typing import ShareTask
 
 __all__ = ["fit", "recommend"]
 
@@ -71,8 +73,10 @@ def _compact(partition: Any, ids: list[Any]) -> Any:
     return _with_ids(partition, ids).astype(dict.fromkeys(ids, "category"))
 
 
-def _accumulate(partitions: list[Any], columns: dict[str, Any], damping: float) -> GramAccumulator:
-    total = GramAccumulator(user_damping=damping, n_threads=get_worker().state.nthreads)
+def _accumulate(
+    partitions: list[Any], columns: dict[str, Any], settings: dict[str, Any]
+) -> GramAccumulator:
+    total = GramAccumulator(**settings, n_threads=get_worker().state.nthreads)
     for partition in partitions:
         total.add(partition, **columns)
     return total
@@ -82,17 +86,57 @@ def _merged(first: GramAccumulator, second: GramAccumulator) -> GramAccumulator:
     return copy.copy(first).merge(second)  # a retry needs its inputs as they were
 
 
-def fit(model: EASE, ddf: Any, *, user: Any, item: Any, value: Any = None) -> EASE:
+def _held(value: object) -> object:
+    return value
+
+
+def _hold(client: Any, value: object) -> Any:
+    """A future of the value. Unlike scattered data, it outlives the workers that hold it."""
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
+        return client.submit(_held, value, key=f"ease-native-{uuid.uuid4().hex}")
+
+
+def _solve_share(task: ShareTask, share: int, n_shares: int) -> object:
+    return task(share, n_shares, get_worker().state.nthreads)
+
+
+def _distribute(client: Any, task: ShareTask) -> list[object]:
+    """Each worker solves one share of the columns, with all of its threads."""
+    held, workers = _hold(client, task), list(client.nthreads()) or [None]
+    futures = [
+        client.submit(
+            _solve_share,
+            held,
+            share,
+            len(workers),
+            workers=worker,
+            allow_other_workers=worker is not None,
+        )
+        for share, worker in enumerate(workers)
+    ]
+    return list(client.gather(futures))
+
+
+def fit(
+    model: EASE, ddf: Any, *, user: Any, item: Any, value: Any = None, time: Any = None
+) -> EASE:
     """Fit `model` on a Dask DataFrame in any row order, and return it.
 
-    Each worker sums one Gram matrix, they are merged in pairs, and this process inverts the sum.
-    As after `fit_gram`, the model has no users. The arguments are as for `EASE.fit`.
+    For an exact model, each worker sums one Gram matrix, they are merged in pairs, and this process
+    inverts the sum. As after `fit_gram`, the model has no users. With `neighbors`, this process
+    reads the interactions, each worker solves a share of the items, and the model keeps its users.
+    The arguments are as for `EASE.fit`.
     """
-    if model.half_life is not None:
-        raise ValueError("half_life is not supported here; put the decayed values in a column")
-    copy.copy(model).fit([[1]])  # refuse bad parameters before the long part
-    columns = {"user": user, "item": item} | ({} if value is None else {"value": value})
+    parameters.checked(model.get_params())  # refuse bad parameters before the long part
+    if model.half_life is not None and time is None:
+        raise ValueError("half_life needs the interactions' times; pass time= to fit")
+    named = {"user": user, "item": item, "value": value, "time": time}
+    columns = {role: name for role, name in named.items() if name is not None}
     rows, ids = _select(ddf, columns), [user, item]
+    if model.neighbors is not None:
+        with nullcontext(current) if (current := _current()) else _local() as client:
+            table = client.compute(rows).result()
+            return model.fit(table, **columns, distribute=partial(_distribute, client))
     read = rows.to_delayed()  # so that the count and the shuffle share one reading
     shuffled = _by_user(dd.from_delayed(read, rows._meta, verify_meta=False), user)
     compact = [dask.delayed(_compact)(part, ids) for part in shuffled.to_delayed()]
@@ -105,7 +149,7 @@ def fit(model: EASE, ddf: Any, *, user: Any, item: Any, value: Any = None) -> EA
                 _accumulate,
                 parts[number :: len(workers)],
                 columns,
-                model.user_damping,
+                {"user_damping": model.user_damping, "half_life": model.half_life},
                 workers=worker,
                 allow_other_workers=worker is not None,
             )
@@ -119,10 +163,6 @@ def fit(model: EASE, ddf: Any, *, user: Any, item: Any, value: Any = None) -> EA
         message = f"{n_missing:,} rows of ddf have no {user!r} or no {item!r} and were left out"
         warnings.warn(message, stacklevel=2)
     return model.fit_gram(total)
-
-
-def _held(model: EASE) -> EASE:
-    return model
 
 
 def _rank(
@@ -168,7 +208,5 @@ def recommend(model: EASE, ddf: Any, *, user: Any = None, item: Any = None, **op
     meta = _rank(rows._meta, model, columns, options, texts)  # which also checks the options
     if _current() is None:
         _started.append(_local())
-    # Unlike scattered data, a task's result can be made again if the workers that hold it die.
-    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
-        held = default_client().submit(_held, model, key=f"ease-native-{uuid.uuid4().hex}")
+    held = _hold(default_client(), model)
     return rows.map_partitions(_rank, dask.delayed(held), columns, options, texts, meta=meta)
