@@ -42,6 +42,17 @@ AS_GIVEN = reading(
     "--as-given",
     default=False,
 )
+# Each model's name in the command, its class in the library, and its parameters.
+MODELS: dict[str, tuple[str, type[Any]]] = {
+    "ease": ("EASE", parameters.Parameters),
+    "sequential": ("SequentialEASE", parameters.SequentialParameters),
+    "higher-order": ("HigherOrderEASE", parameters.HigherOrderParameters),
+}
+ModelName = Literal["ease", "sequential", "higher-order"]
+MODEL_HELP = (
+    "Which model to fit: ease, the default; sequential, for what comes next; or higher-order, "
+    "which learns from pairs of items too."
+)
 FORMAT = output("Write csv, tsv, parquet or jsonl. By default, the file's suffix decides.")
 
 
@@ -132,12 +143,23 @@ class Parameters(Group):
     @classmethod
     def options(cls) -> Iterator[tuple[str, object, object]]:
         names = {"n_threads": ["--threads"], "nonnegative": ["--nonnegative/--signed"]}
-        for field in fields(parameters.Parameters):
+        declaring = [(field, model) for model, of in MODELS.items() for field in fields(of[1])]
+        for name in dict.fromkeys(field.name for field, _ in declaring):
+            own = {model: field for field, model in declaring if field.name == name}
+            first, field = next(iter(own.items()))
             # Of several types, the first is the one that can be typed on a command line.
             is_union = get_origin(field.type) in (Union, UnionType)
             kind: Any = get_args(field.type)[0] if is_union else field.type
-            help = parameters.declarations()[field.name].help
-            help += f" By default, {field.default:g}." if type(field.default) is float else ""
+            help = parameters.declarations(MODELS[first][1])[name].help
+            if type(field.default) in (float, int):
+                others = (
+                    f"; {f.default:.3g} for {m}"
+                    for m, f in own.items()
+                    if f.default != field.default
+                )
+                help += f" By default, {field.default:g}{''.join(others)}."
+            if len(own) < len(MODELS):
+                help += f" Only for {' and '.join(own)}."
             declared = option(help, *names.get(field.name, []), rich_help_panel="Model")
             yield field.name, kind | None, declared
 
@@ -145,9 +167,10 @@ class Parameters(Group):
 class Holdout(Group):
     """Which interactions are hidden from the model, in order to test it on them."""
 
-    split: Literal["time", "items", "users"] | None = testing(
-        "What to hide and test on: the latest rows, some of each user's items, or some users. By "
-        "default it is time if the files have times, and otherwise items."
+    split: Literal["time", "items", "users", "last"] | None = testing(
+        "What to hide and test on: the latest rows, some of each user's items, some users, or each "
+        "user's last item. By default it is last for the sequential model, and otherwise time if "
+        "the files have times, or else items."
     )
     cutoff: str | None = testing("Test on the rows from this time on, such as 2024-12-01.")
     horizon: float | None = testing("Test on this many days: the last, or those from --cutoff.")

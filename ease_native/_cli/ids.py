@@ -64,15 +64,16 @@ class Ids:
         return ids
 
     def many(self, typed: Iterable[Any], what: str) -> list[Any]:
-        """Return the ids that the model knows, and count the others in a warning."""
-        ids = list(dict.fromkeys(map(self.one, typed)))
+        """Return the ids that the model knows, with any repeats, and warn of the others."""
+        given = list(map(self.one, typed))
+        ids = dict.fromkeys(given)
         if unknown := [i for i in ids if i not in self._set]:
             warnings.warn(
                 f"The model does not know {len(unknown):,} of the {len(ids):,} {what}, such as "
                 f"{unknown[0]!r}",
                 stacklevel=1,
             )
-        return [i for i in ids if i in self._set]
+        return [i for i in given if i in self._set]
 
     def column(self, table: "pa.Table", name: str, strict: bool = False) -> "pa.Table":
         """Respell a column's ids. Text among numbers is an error if `strict`, or else dropped."""

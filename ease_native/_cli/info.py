@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 import ease_native
 from ease_native._cli.groups import ModelFile
 from ease_native._cli.output import printable
+from ease_native._cli.training import name_of
 
 
 def info(model_file: ModelFile) -> None:
@@ -14,6 +15,7 @@ def info(model_file: ModelFile) -> None:
     """
     model = ease_native.EASE.load(model_file, mmap=True)
     facts = {
+        "model": name_of(model),
         "users": "none" if model.users_ is None else f"{len(model.users_):,}",
         "items": f"{len(model.items_):,}",
         "interactions": f"{model.popularity_.sum():,.0f}",

@@ -11,12 +11,15 @@ from ease_native._cli.groups import Filters, Lookup, ModelFile, Output, Spelling
 from ease_native._cli.ids import Ids, Reader
 from ease_native._cli.output import answering, show
 from ease_native._cli.recipe import Recipe
+from ease_native._cli.training import needs_times
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 DEPTH = option("How many items to give in each list.", "-k", default=10, min=1)
-HISTORY = option("Ask about a new visitor who has this item. Repeatable.", metavar="ITEM")
+HISTORY = option(
+    "Ask about a new visitor who has this item. Repeatable, oldest first.", metavar="ITEM"
+)
 
 BATCH_ROWS = 2**20  # So many rows of results are in memory at once.
 
@@ -96,7 +99,8 @@ def recommend(
                 where=where,
             )
             recipe = Recipe(model, columns.given() | spelling.given(), as_given)
-            table, _ = recipe.read(histories, timed=model.half_life is not None)
+            timed = needs_times(model) and model.columns_["time"] is not None
+            table, _ = recipe.read(histories, timed)
             users: Any = np.unique(table["user"].unique().to_numpy(zero_copy_only=False))
             reader.users = Ids(users)
             table = reader.items.column(table, "item")

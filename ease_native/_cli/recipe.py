@@ -13,7 +13,7 @@ from ease_native._cli import conditions
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from ease_native import EASE
+    from ease_native import Recommender
     from ease_native.files import ReadingRecord
 
 Options = dict[str, Any]  # keyword arguments of read_interactions
@@ -42,7 +42,7 @@ def without(options: Mapping[str, Any], *names: str) -> Options:
     return {name: value for name, value in options.items() if name not in names}
 
 
-def remember(model: "EASE", record: "ReadingRecord", given: Options) -> None:
+def remember(model: "Recommender", record: "ReadingRecord", given: Options) -> None:
     """Note in a model that was just fitted how it was read, and from which files."""
     reading = {name: given[name] for name in ("quote", "escape") if name in given} | record.options
     if "where" in reading:
@@ -74,7 +74,7 @@ class Recipe:
     With `as_given`, or for a model that does not remember, those options are all there is.
     """
 
-    def __init__(self, model: "EASE", given: Options, as_given: bool) -> None:
+    def __init__(self, model: "Recommender", given: Options, as_given: bool) -> None:
         self.given, self.columns = given, model.columns_
         self.remembered: Options = {} if as_given else model.metadata_.get("reading", {})
         self.minimums = {

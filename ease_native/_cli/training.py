@@ -4,7 +4,7 @@ import logging
 import re
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument
 
@@ -26,7 +26,7 @@ from ease_native._cli.output import reserve, show
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from ease_native import EASE
+    from ease_native import EASE, Recommender
     from ease_native.evaluation import Split
     from ease_native.files import ReadingRecord
 
@@ -36,6 +36,7 @@ Files = Annotated[
     list[str], Argument(help="CSV, TSV, Parquet, JSON Lines or xlsx files, or patterns of them.")
 ]
 TARGET = option("Save the model in this file, such as shop.npz.", "--output", "-o", default=...)
+MODEL = option(groups.MODEL_HELP, "--model", metavar="NAME", rich_help_panel="Model")
 USERS = option("Whether the model keeps its users' ids and histories. By default, it does.")
 
 
@@ -73,7 +74,7 @@ def read_tags(given: Features, table: "pa.Table", spelling: Spelling) -> "pa.Tab
     return items.column(tags, "item", strict=True)
 
 
-def save(model: "EASE", target: Path, users: bool | None = None) -> None:
+def save(model: "Recommender", target: Path, users: bool | None = None) -> None:
     model.save(target, include_users=users is not False)
     whose = "no users"
     if users is not False and model.users_ is not None:
@@ -81,11 +82,41 @@ def save(model: "EASE", target: Path, users: bool | None = None) -> None:
     logger.info("Saved %s: %s items and %s", target, f"{len(model.items_):,}", whose)
 
 
-def _checked_model(settings: Keywords) -> "EASE":
-    """Refuse bad parameters before any file is read."""
-    model = ease_native.EASE(**settings)
-    model.check_parameters()
+def _checked_model(name: str | None, settings: Keywords, tags: Features) -> Any:
+    """A new model. Bad parameters are refused before any file is read."""
+    name = name or "ease"
+    model = getattr(ease_native, groups.MODELS[name][0])()
+    foreign = [key for key in settings if key not in model.get_params()]
+    foreign += ["features"] if tags.features and name != "ease" else []
+    if foreign:
+        template = "the model {name} takes no {option}; leave it out, or choose another --model"
+        raise ValueError(
+            ease_native.Message(template, name=name, option=ease_native.Argument(foreign[0]))
+        )
+    model.set_params(**settings).check_parameters()
     return model
+
+
+def name_of(model: "Recommender") -> str:
+    """The model's name in the command."""
+    return next(name for name, (_, of) in groups.MODELS.items() if isinstance(model, of))
+
+
+def needs_times(model: "Recommender") -> bool:
+    """Whether this model reads the times of its histories."""
+    return name_of(model) == "sequential" or model.get_params().get("half_life") is not None
+
+
+def _fit_arguments(
+    model: "Recommender", table: "pa.Table", tags: Features, spelling: Spelling
+) -> Keywords:
+    """What `fit` and `tune` take besides the table."""
+    if name_of(model) == "sequential" and "value" in table.column_names:
+        raise ValueError("the model sequential takes no --value; it learns from the order alone")
+    if name_of(model) == "sequential" and "time" not in table.column_names:
+        raise ValueError("the model sequential needs a column of times; name it with --time")
+    features = read_tags(tags, table, spelling)
+    return roles_of(table) | ({} if features is None else {"item_features": features})
 
 
 def fit(
@@ -96,6 +127,7 @@ def fit(
     tags: Features,
     parameters: Parameters,
     target: Path = TARGET,
+    model_name: groups.ModelName | None = MODEL,
     users: bool | None = USERS,
     stream: bool = option(
         "Read files that do not fit in memory. The model keeps no users.", "--stream", default=False
@@ -109,9 +141,13 @@ def fit(
     """
     options, settings = columns.given() | minimums.given() | spelling.given(), parameters.given()
     reading, serving = None, None
+    name: str | None = model_name
     with reserve(target, files, tags.features, like, model=True):
         if like:
             old = ease_native.EASE.load(like, mmap=True)
+            name = name_of(old)
+            if model_name not in (None, name):
+                raise ValueError(f"{like} holds the model {name}; leave out --model or --like")
             reading, serving = recipe.Recipe(old, options, as_given), old.metadata_.get("serving")
             settings, tags = old.get_params() | settings, tags.like(old)
             if tags.feature and not tags.features:
@@ -122,14 +158,16 @@ def fit(
             if old.columns_["time"] is not None:
                 options.setdefault("time", True)
             del old  # Windows could not replace a file that is mapped
-        model = _checked_model(settings)
+        model = _checked_model(name, settings, tags)
         if stream:
+            if name_of(model) != "ease":
+                raise ValueError(f"--stream cannot fit the model {name}; leave it out")
             if options.get("time") or tags.features or model.half_life is not None:
                 raise ValueError("--stream takes no --time, --half-life or --features")
             record = _fit_streaming(model, files, options)
         else:
-            table, record = _read(files, options, timed=model.half_life is not None)
-            model.fit(table, **roles_of(table), item_features=read_tags(tags, table, spelling))
+            table, record = _read(files, options, timed=needs_times(model))
+            model.fit(table, **_fit_arguments(model, table, tags, spelling))
         if reading:
             reading.check_positions(record)
         if serving:
@@ -148,15 +186,19 @@ def _fit_streaming(model: "EASE", files: list[str], options: Keywords) -> "Readi
     return record
 
 
-def _split(table: "pa.Table", holdout: Holdout) -> "Split":
+def _split(table: "pa.Table", holdout: Holdout, model: "Recommender") -> "Split":
     splits = ease_native.evaluation
     timed, asked = "time" in table.column_names, bool(holdout.given("split", "seed"))
-    how = holdout.split or ("time" if timed or asked else "items")
+    usual = "last" if name_of(model) == "sequential" else "time" if timed else "items"
+    how = holdout.split or ("time" if asked else usual)
     if how != "time" and asked:
         raise ValueError("--cutoff and --horizon need --split time")
-    if how == "time":
-        if not timed:
-            raise ValueError("a split by time needs a column of times; name it with --time")
+    if how in ("time", "last") and not timed:
+        by = "by time" if how == "time" else "of the last items"
+        raise ValueError(f"a split {by} needs a column of times; name it with --time")
+    if how == "last":
+        parts = splits.split_last(table, user="user", item="item", time="time")
+    elif how == "time":
         cutoff, horizon = moment(holdout.cutoff), holdout.horizon
         parts = splits.split_time(table, cutoff, horizon, user="user", item="item", time="time")
     else:
@@ -175,7 +217,12 @@ def evaluate(
     tags: Features,
     parameters: Parameters,
     holdout: Holdout,
-    model_file: Path | None = groups.testing("Test this saved model on all of FILES.", "--model"),
+    chosen: str | None = option(
+        f"{groups.MODEL_HELP} Or the file of a saved model, to test it on all of FILES.",
+        "--model",
+        metavar="MODEL",
+        rich_help_panel="Model",
+    ),
     k: list[int] = groups.testing(
         "How many of each user's top items to judge. Repeatable.", "-k", default=[10, 20], min=1
     ),
@@ -193,6 +240,12 @@ def evaluate(
     """
     import pyarrow as pa
 
+    is_file = chosen is not None and (chosen not in groups.MODELS or Path(chosen).is_file())
+    model_file = Path(chosen) if chosen and is_file else None
+    if model_file and not model_file.suffix and not model_file.exists():
+        raise ValueError(
+            f"--model {chosen} is neither a file nor one of {', '.join(groups.MODELS)}"
+        )
     if model_file and (parameters.given() or holdout.given("seed") or tags.features):
         raise ValueError("--model is tested as it is, so it takes no parameters, features or split")
     options = columns.given() | minimums.given() | spelling.given()
@@ -203,11 +256,12 @@ def evaluate(
             test = Reader(model, groups.Lookup(), spelling).respelled(table)
             test = test.rename_columns([model.columns_[name] or name for name in test.column_names])
         else:
-            model = _checked_model(parameters.given())
-            timed = holdout.split in (None, "time") or model.half_life is not None
+            new = _checked_model(chosen, parameters.given(), tags)
+            timed = holdout.split in (None, "time", "last") or needs_times(new)
             table, _ = _read(files, options, timed)
-            train, test, histories = _split(table, holdout)
-            model.fit(train, **roles_of(table), item_features=read_tags(tags, table, spelling))
+            arguments = _fit_arguments(new, table, tags, spelling)
+            train, test, histories = _split(table, holdout, new)
+            model = new.fit(train, **arguments)
         result = ease_native.evaluate(
             model,
             test,
@@ -250,16 +304,15 @@ def tune(
     options = columns.given() | minimums.given() | spelling.given()
     with reserve(target, files, tags.features, model=True):
         # The search may find a dropout, which would make a regularization of 0 valid.
-        model = _checked_model(parameters.given("regularization"))
-        timed = holdout.split in (None, "time") or model.half_life is not None
+        model = _checked_model(None, parameters.given("regularization"), tags)
+        timed = holdout.split in (None, "time", "last") or needs_times(model)
         table, record = _read(files, options, timed)
         best = ease_native.tune(
             table,
-            **roles_of(table),
-            item_features=read_tags(tags, table, spelling),
+            **_fit_arguments(model, table, tags, spelling),
             variants=variants,
             metric=metric,
-            split=_split(table, holdout) if holdout.given("seed") else None,
+            split=_split(table, holdout, model) if holdout.given("seed") else None,
             seed=holdout.seed,
             exclude_seen=not include_seen,
             **parameters.given(),

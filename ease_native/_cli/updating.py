@@ -8,7 +8,7 @@ from ease_native._cli import groups, recipe
 from ease_native._cli.groups import Columns, Features, Lookup, ModelFile, Spelling, Texts, option
 from ease_native._cli.ids import Ids, Reader
 from ease_native._cli.output import reserve
-from ease_native._cli.training import Files, moment, read_tags, roles_of, save
+from ease_native._cli.training import Files, moment, name_of, read_tags, roles_of, save
 
 logger = logging.getLogger("ease_native.files")
 
@@ -32,6 +32,10 @@ def update(
     target = target or model_file
     with reserve(target, model_file, files, tags.features, model=True):
         model = ease_native.EASE.load(model_file)
+        if (name := name_of(model)) != "ease":
+            raise ValueError(
+                f"the model {name} cannot be updated; fit all the files again with --like"
+            )
         known = model.metadata_.get("files", [])
         reading = recipe.Recipe(model, columns.given() | spelling.given(), as_given)
         digests = [] if again else [file["sha256"] for file in known]
