@@ -13,10 +13,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import typer
 
 from ease_native import EASE, evaluate
-from ease_native._cli import querying, run
+from ease_native._cli import app, querying, run
 from ease_native.evaluation import split_time
+from ease_native.parameters import declarations
 from tests.oracle import assert_weights, interactions
 
 IDS = {"user": "CustomerID", "item": "StockCode"}
@@ -310,17 +312,24 @@ def test_damaged_weights_are_an_error(cli, command):
 def test_ctrl_c_ends_with_130_and_no_traceback(cli, python, moment):
     done = python(
         f"""
-        import os, signal, sys, threading
+        import os, signal, sys, threading, time
         import ease_native.__main__
 
         def interrupt(event, arguments):
             if event == "import" and arguments[0] == {moment!r}:
                 signal.raise_signal(signal.SIGINT)
 
+        def interrupt_once_busy():
+            # Processor time shows that the query has begun, however loaded the machine is.
+            start = time.process_time()
+            while time.process_time() < start + 0.2:
+                time.sleep(0.02)
+            os.kill(os.getpid(), signal.SIGINT)
+
         def endless_query(*_, **__):
             from ease_native.files._database import connect
             with connect() as database:
-                threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGINT]).start()
+                threading.Thread(target=interrupt_once_busy).start()
                 database.execute("SELECT sum(hash(range)) FROM range(1e13::BIGINT)")
 
         signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
@@ -412,3 +421,23 @@ def test_pipes(cli, tmp_path, orders):
     with subprocess.Popen([*command, "recommend", "x.npz", "-k", "40"], **pipes) as process:
         process.stdout.close()
         assert not process.stderr.read()
+
+
+def test_every_option_has_help_and_every_parameter_has_an_option():
+    commands = typer.main.get_command(app).commands
+    assert all(option.help for command in commands.values() for option in command.params)
+    for name in ("fit", "evaluate", "tune"):
+        assert {option.name for option in commands[name].params} >= declarations().keys()
+
+
+@pytest.mark.parametrize("command", ["fit -o new.npz", "tune -o new.npz", "evaluate"])
+def test_parameters_are_checked_before_a_file_is_read(cli, command):
+    cli(command, "missing.csv", "--dropout", "2", status=1)
+    assert "dropout must be" in cli.err
+
+
+def test_arguments_are_spelled_as_options_and_the_users_text_is_not(cli):
+    Path("user=1.csv").write_text("user,item,day\n1,a,2024-01-02\n2,b,{time=} CSV\n")
+    cli("fit user=1.csv -o new.npz --time day", status=1)
+    assert cli.err.startswith("Error: user=1.csv: 'day' has '{time=} CSV', which is not a date")
+    assert "as --time-format, such as" in cli.err

@@ -9,6 +9,7 @@ import signal
 import stat
 import tempfile
 import threading
+import time
 import zipfile
 
 import pyarrow as pa
@@ -188,9 +189,16 @@ def test_temporary_copies_are_private_and_removed(read, tmp_path, monkeypatch):
 
 
 def test_ctrl_c_during_a_query_is_a_keyboard_interrupt():
+    def interrupt_once_busy():
+        # Processor time shows that the query has begun, however loaded the machine is.
+        start = time.process_time()
+        while time.process_time() < start + 0.2:
+            time.sleep(0.02)
+        signal.raise_signal(signal.SIGINT)
+
     def query():
         with _database.connect() as database, _errors.explained("o.csv"):
-            threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
+            threading.Thread(target=interrupt_once_busy).start()
             database.sql("SELECT max(hash(i)) FROM range(100_000_000_000) t(i)").fetchall()
 
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -199,3 +207,17 @@ def test_ctrl_c_during_a_query_is_a_keyboard_interrupt():
             query()
     finally:
         signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.parametrize("cell", ["inf", "-Infinity", "1e999"])
+def test_an_infinite_value_is_refused(read, cell):
+    with pytest.raises(ValueError, match=f"'n' has '{cell}', which is not a finite number"):
+        read(f"user,item,n\n1,a,2\n2,b,{cell}\n".encode(), "o.csv", value="n")
+
+
+def test_a_parquet_page_that_fails_its_checksum_is_refused(read):
+    table, out = pa.table({"user": ["ann", "bob"], "item": ["tea", "jam"]}), io.BytesIO()
+    pq.write_table(table, out, compression="none", write_page_checksum=True)
+    assert read(out.getvalue(), "o.parquet") == table
+    with pytest.raises(ValueError, match=r"o\.parquet is damaged.*checksum"):
+        read(out.getvalue().replace(b"jam", b"ham", 1), "o.parquet")
