@@ -65,8 +65,9 @@ def write_tables(
     if on_terminal and format == "parquet":
         raise ValueError("Parquet is not text for a terminal; write it to a file or a pipe")
     with ExitStack() as stack:
-        file: IO[bytes] = sys.stdout.buffer
-        if path is not None:
+        if path is None:
+            file: IO[bytes] = sys.stdout.buffer
+        else:
             file = stack.enter_context(_atomic.replacing(path, model=False))
         if format in ("csv", "tsv"):
             tables = map(_with_uuids_as_text, tables)
