@@ -247,7 +247,7 @@ def test_only_abandoned_drafts_are_swept(monkeypatch):
 
 @posix
 def test_only_abandoned_scratch_folders_are_swept(folder, monkeypatch):
-    from ease_native._locks import scratch_folder
+    from ease_native._storage._locks import scratch_folder
 
     monkeypatch.setattr("tempfile.tempdir", str(folder))
     (abandoned := Path("ease-native-scratch-dead")).mkdir()
