@@ -121,6 +121,21 @@ class Comparison(Scores):
         """
         return max(self.baselines, key=lambda name: self.baselines[name][metric])
 
+    def is_beyond_chance(self, metric: str) -> bool:
+        """Whether the model differs from its best baseline by more than chance would explain.
+
+        Parameters
+        ----------
+        metric : str
+            Such as "ndcg@20".
+
+        Returns
+        -------
+        bool
+            The outcome of the verdict's test: a t-test at 5%, paired by user.
+        """
+        return _verdict.is_beyond_chance(self, metric, n_trials=1)
+
     def _groups(self) -> "dict[str, Comparison]":
         """The two kinds of user, if there are both."""
         if self.known_users is None or self.new_visitors is None:

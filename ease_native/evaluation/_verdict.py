@@ -32,7 +32,7 @@ ADVICE = {
 }
 
 
-def _is_beyond_chance(table: "Comparison", metric: str, n_trials: int) -> bool:
+def is_beyond_chance(table: "Comparison", metric: str, n_trials: int) -> bool:
     """A paired t-test against the best baseline. The best of many trials must lead by more."""
     difference = table.differences[table.best_baseline(metric)]
     chance = CHANCE / (n_trials if difference[metric] > 0 else 1)
@@ -62,7 +62,7 @@ def _outcome(table: "Comparison", metric: str, subject: Subject, n_trials: int) 
         margin = f" ({high / low:.1f} times as high)"
     else:
         margin = f" ({high / low - 1:.{0 if high > 1.1 * low else 1}%} higher)"
-    chance = "is unlikely to be" if _is_beyond_chance(table, metric, n_trials) else "could be"
+    chance = "is unlikely to be" if is_beyond_chance(table, metric, n_trials) else "could be"
     return (
         f"{winner} is best, with {metric} of {high:.4f} against {low:.4f} for {loser}{margin}, a "
         f"lead that {chance} chance"
@@ -75,7 +75,7 @@ def _advice(table: "Comparison", metric: str, subject: Subject, n_trials: int) -
         return ""
     name, known = table.best_baseline(metric), table.known_users
     if known is not None and table.new_visitors is not None and _lead(known, metric) > 0:
-        clearly = "" if _is_beyond_chance(known, metric, n_trials) else " narrowly"
+        clearly = "" if is_beyond_chance(known, metric, n_trials) else " narrowly"
         return f'serve "{name}" to new visitors only, as it{clearly} loses among known users'
     return ADVICE[subject][name]
 

@@ -24,7 +24,7 @@ from ease_native.files._options import ReadingOptions
 from ease_native.files._read import read_columns, read_interactions, stream_interactions
 from ease_native.files._record import ReadingRecord
 from ease_native.files._tags import read_tags
-from ease_native.files._write import write_tables
+from ease_native.files._write import write_tables, write_text
 
 __all__ = [
     "ReadingOptions",
@@ -35,4 +35,5 @@ __all__ = [
     "read_tags",
     "stream_interactions",
     "write_tables",
+    "write_text",
 ]

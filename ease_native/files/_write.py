@@ -95,6 +95,32 @@ def write_tables(
                 writer.write_table(table)
 
 
+def write_text(text: str, path: FilePath) -> None:
+    """Write text to a file as UTF-8, whole or not at all.
+
+    Parameters
+    ----------
+    text : str
+    path : path
+        The file to write. If it exists, it keeps its owner and mode.
+
+    Raises
+    ------
+    OSError
+        If the file cannot be written, or is a model.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     write_text("tea", path := Path(folder, "note.txt"))
+    ...     path.read_text()
+    'tea'
+    """
+    with _atomic.replacing(path, model=False) as file:
+        file.write(text.encode())
+
+
 def _with_uuids_as_text(table: pa.Table) -> pa.Table:
     for at, column in enumerate(table.columns):
         if column.type == pa.uuid():
