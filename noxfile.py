@@ -33,6 +33,7 @@ UNSANITIZED_TESTS = [
     "tests/test_docs.py",
     "tests/files",
     "tests/runtime",
+    "tests/shop",
 ]
 # The modules of benchmarks/ that must still run, with arguments that make them quick.
 BENCHMARKS = [
@@ -198,7 +199,18 @@ def clang(session: nox.Session) -> None:
 def slow(session: nox.Session) -> None:
     """Run the tests that are too slow for every run."""
     install_project(session, "test")
-    pytest(session, "-m", "slow and not (large or dask or ranx)")
+    pytest(session, "-m", "slow and not (large or dask or ranx or services)")
+
+
+@nox.session
+def services(session: nox.Session) -> None:
+    """Test the server's processes, PostgreSQL and the report in a browser.
+
+    This needs chromium, curl, wrk and PostgreSQL, of which it starts a server of its own.
+    """
+    install_project(session, "test", *group("services"))
+    pytest(session, "-m", "services")
+    session.run("python", "-m", "benchmarks.speed.serving", "--data", "tiny", "--seconds", "1")
 
 
 @nox.session

@@ -56,6 +56,9 @@ jobs:
       - run: python -m pip install nox uv
       - if: matrix.session == 'clang'
         run: sudo apt-get update && sudo apt-get install -y clang libomp-dev
+      # The runner has Chromium and PostgreSQL already.
+      - if: matrix.session == 'services'
+        run: sudo apt-get update && sudo apt-get install -y wrk
       - if: matrix.session == 'configuration'
         run: |
           go install github.com/rhysd/actionlint/cmd/actionlint@latest

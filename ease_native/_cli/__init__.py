@@ -11,7 +11,16 @@ from functools import partial
 import typer
 
 from ease_native import Argument, Message
-from ease_native._cli import groups, info, output, querying, training, updating
+from ease_native._cli import (
+    deploying,
+    groups,
+    info,
+    output,
+    querying,
+    reporting,
+    training,
+    updating,
+)
 
 app = typer.Typer(
     add_completion=False,
@@ -36,6 +45,9 @@ for _command in (
     updating.update,
     updating.forget,
     info.info,
+    reporting.report,
+    deploying.serve,
+    deploying.export,
     demo,
 ):
     app.command()(groups.flattened(_command))
