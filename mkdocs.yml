@@ -18,6 +18,10 @@ nav:
       - large-catalogues.md
       - dask.md
       - frameworks.md
+      - report.md
+      - nightly.md
+      - serving.md
+      - sql.md
       - production.md
   - Background:
       - performance.md
