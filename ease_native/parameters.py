@@ -358,7 +358,7 @@ def checked(given: Mapping[str, object], of: type[Any] = Parameters) -> dict[str
     }
     if not values["regularization"] and not values["dropout"]:
         raise ValueError("regularization must be a finite number above 0, unless there is dropout")
-    if values["neighbors"] and values["solver"] != "auto":
+    if values.get("neighbors") and values.get("solver", "auto") != "auto":
         raise ValueError(
             f"neighbors approximates the model, but solver={values['solver']!r} asks for an exact "
             "route; leave out one of the two"
