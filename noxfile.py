@@ -45,7 +45,7 @@ BENCHMARKS = [
     "speed.reduction --data households",
     "speed.neighbors --parts tiny --peers",
     "accuracy.baselines --data tiny --models EASE",
-    "accuracy.next_items --tiny --rows beauty beauty-tuned beauty-fit baskets baskets-fit",
+    "accuracy.next_items --tiny --skip sasrec",
     "regression --help",
 ]
 # The frameworks' requirements conflict, so each has a session, on the Python given here.

@@ -9,7 +9,7 @@ from ease_native._data._tables import Columns
 from ease_native._errors import Message
 from ease_native._recommender import Recommender, refuse_target
 from ease_native._runtime import _threads
-from ease_native._solvers import _sequential
+from ease_native._solvers import _sequential, _sequential_neighbors
 from ease_native._weights._base import Weights
 from ease_native.parameters import SequentialParameters, _numpydoc, checked
 from ease_native.typing import ColumnName, Interactions, ItemFeatures, Matrix, Sequences
@@ -110,6 +110,8 @@ class SequentialEASE(SequentialParameters, Recommender):
         if len(sequences.indices) == len(sequences.filled()):
             raise ValueError("no user has two interactions, so there is no next item to learn")
         n_threads = _threads.resolve(settings.n_threads)
+        if settings.neighbors:
+            return data, _sequential_neighbors.fit(sequences, data.popularity, settings, n_threads)
         regression = _sequential.Regression.of(sequences, data.popularity, settings, n_threads)
         return data, _sequential.fit(regression)
 

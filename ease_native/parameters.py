@@ -268,6 +268,7 @@ class SequentialParameters:
         changes="inverse",
         search=Search("always", (0.3, 0.2, 0, 1)),
     )
+    neighbors: int | None = _as_in_ease("neighbors", None)
     n_threads: int | None = _as_in_ease("n_threads", None)
 
 

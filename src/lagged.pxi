@@ -39,17 +39,22 @@ cdef inline surroundings around(const lagged* m, size q) noexcept nogil:
     return surroundings(m.items + p - before, weights, before + after + 1)
 
 
-cdef void dense_lagged_row(
-    const lagged* m, size i, size width, double* sums, real* out
-) noexcept nogil:
+cdef inline void add_lagged_row(const lagged* m, size i, double* sums) noexcept nogil:
     cdef size q, p
     cdef surroundings near
     for q in range(m.events.indptr[i], m.events.indptr[i + 1]):
         near = around(m, q)
         for p in range(near.count):
             sums[near.items[p]] += near.weights[p]
-    for p in range(width):
-        out[p] = <real>sums[p]
+
+
+cdef void dense_lagged_row(
+    const lagged* m, size i, size width, double* sums, real* out
+) noexcept nogil:
+    cdef size j
+    add_lagged_row(m, i, sums)
+    for j in range(width):
+        out[j] = <real>sums[j]
     memset(sums, 0, m.events.n_rows * sizeof(double))
 
 
@@ -114,3 +119,49 @@ def lagged_times(
     cdef size i
     for i in prange(start, stop, nogil=True, schedule="dynamic", num_threads=n_threads):
         lagged_row_times(&m, i, &z[0, 0], &out[i, 0])
+
+
+def lagged_diagonal(matrix, double[::1] out, size start, size stop, int n_threads):
+    """Add entries start:stop of the matrix's diagonal to `out`."""
+    cdef lagged m = borrow_lagged(matrix)
+    cdef size i, q, p
+    cdef surroundings near
+    for i in prange(start, stop, nogil=True, schedule="guided", num_threads=n_threads):
+        for q in range(m.events.indptr[i], m.events.indptr[i + 1]):
+            near = around(&m, q)
+            for p in range(near.count):
+                out[i] += near.weights[p] * (near.items[p] == i)
+
+
+cdef void deal_lagged_row(
+    const lagged* m, size i, const csr* wanted, const int32_t* members, const int64_t* starts,
+    double* sums, double* packed,
+) noexcept nogil:
+    cdef size q, p, b, length
+    cdef surroundings near
+    add_lagged_row(m, i, sums)
+    for q in range(wanted.indptr[i], wanted.indptr[i + 1]):
+        p = wanted.indices[q]
+        length = starts[p + 1] - starts[p]
+        for b in range(length):
+            packed[starts[p] + b] = sums[members[p + 1 - length + b]]
+    for q in range(m.events.indptr[i], m.events.indptr[i + 1]):
+        near = around(m, q)
+        for p in range(near.count):
+            sums[near.items[p]] = 0
+
+
+def deal_lagged_rows(
+    matrix, wanted, const int32_t[::1] members, const int64_t[::1] starts, double[::1] packed,
+    size start, size stop, int n_threads,
+):
+    """As `deal_gram_rows`, for this kind of matrix."""
+    cdef lagged m = borrow_lagged(matrix)
+    cdef csr w = borrow(wanted)
+    cdef double[:, ::1] sums = np.zeros((n_threads, m.events.n_rows + 8))
+    cdef size i
+    for i in prange(
+        start, stop, nogil=True, schedule="dynamic", chunksize=16, num_threads=n_threads
+    ):
+        if w.indptr[i] < w.indptr[i + 1]:
+            deal_lagged_row(&m, i, &w, &members[0], &starts[0], &sums[threadid(), 0], &packed[0])

@@ -27,17 +27,17 @@ def measurements(arguments: argparse.Namespace) -> dict[str, Measurement]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", nargs="+", metavar="NAME", help="by default, all of them")
     parser.add_argument("--tiny", action="store_true", help="use generated data, to try it out")
     parser.add_argument("--minutes", type=float, default=30, help="when to stop SASRec's training")
     environments.add_arguments(parser)
+    names = list(measurements(parser.parse_args([])))
+    parser.add_argument("--rows", nargs="+", choices=names, default=names, help="what to measure")
+    parser.add_argument("--skip", nargs="+", choices=names, default=[], help="what to leave out")
     arguments = parser.parse_args()
     known = measurements(arguments)
-    if unknown := set(arguments.rows or ()) - known.keys():
-        parser.error(f"there is no row {min(unknown)!r}; there are {', '.join(known)}")
     machine.announce()
     print("| Case | Result |\n|---|---|")
-    for name in arguments.rows or known:
+    for name in (name for name in arguments.rows if name not in arguments.skip):
         for label, result in known[name]():
             print(f"| {label} | {result} |", flush=True)
 

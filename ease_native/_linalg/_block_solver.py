@@ -86,6 +86,12 @@ def by_popularity(rows: Rows, n_threads: int) -> tuple[Array, Rows]:
     return order, rows.transpose(n_threads).take(order).transpose(n_threads)
 
 
+def entries_by_item(blocks: Rows) -> Rows:
+    """A row for each item, which lists the entries of `blocks` that are that item."""
+    entries = np.arange(len(blocks.indices), dtype=np.int32)
+    return Rows(*_native.kernels.transpose(blocks._replace(values=None), entries, 1), 0)
+
+
 class BlockSolver:
     """Solves systems in A = X' diag(weights) X + diag(ridge), for weights that are not negative.
 
@@ -158,8 +164,7 @@ class BlockSolver:
 
     def _deal(self, blocks: Rows, starts: Array, packed: Array) -> None:
         """Fill in the rows of the blocks that are not in the head."""
-        entries = np.arange(len(blocks.indices), dtype=np.int32)
-        wanted = Rows(*_native.kernels.transpose(blocks._replace(values=None), entries, 1), 0)
+        wanted = entries_by_item(blocks)
         costs = np.where(np.diff(wanted.indptr) > 0, self._walk_ns, 0)[self._n_head :]
         n_threads = _threads.threads_for(16 * (costs.sum() + starts[-1]), self._n_threads)
         for items in runs(costs, PAUSE_NS * n_threads):

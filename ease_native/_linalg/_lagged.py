@@ -83,23 +83,21 @@ class LaggedSums:
 
     @property
     def diagonal(self) -> Array:
-        everything = np.arange(self.n_items, dtype=np.int32)
         diagonal = np.zeros(self.n_items)
-        for part, rows in self.sparse_rows(everything, 1):
-            found = rows.find(everything[: rows.n_rows], everything[part])
-            diagonal[part] = np.append(rows.numbers(), 0)[found]
+        for rows, _, threads in self._steps(1):
+            _native.kernels.lagged_diagonal(self, diagonal, rows.start, rows.stop, threads)
         return diagonal
 
-    def _steps(self, n_threads: int) -> Iterator[tuple[slice, float, int]]:
+    def _steps(self, n_threads: int, row_cost: float = 0) -> Iterator[tuple[slice, float, int]]:
         """Runs of rows, each with its flops and the threads that it is worth."""
-        costs = self.positions.steps + self.n_items / 4
+        costs = self.positions.steps + row_cost
         for rows in runs(costs, STEP * n_threads):
             cost = float(costs[rows].sum())
             yield rows, STEP_FLOPS * cost, threads_for(16 * cost, n_threads)
 
     def fill(self, out: Array, n_threads: int, report: Report, lower: bool = True) -> None:
         """Write the lower triangle, or else the whole matrix."""
-        for rows, flops, threads in self._steps(n_threads):
+        for rows, flops, threads in self._steps(n_threads, self.n_items / 4):
             _native.kernels.dense_lagged_rows(self, out, lower, rows.start, rows.stop, threads)
             report(flops)
 

@@ -164,6 +164,19 @@ def sparse_lagged_rows(matrix: LaggedSums, items: Array, rows: Rows, n_threads: 
 def lagged_times(
     matrix: LaggedSums, z: Array, out: Array, start: int, stop: int, n_threads: int
 ) -> None: ...
+def lagged_diagonal(
+    matrix: LaggedSums, out: Array, start: int, stop: int, n_threads: int
+) -> None: ...
+def deal_lagged_rows(
+    matrix: LaggedSums,
+    wanted: Rows,
+    members: Array,
+    starts: Array,
+    packed: Array,
+    start: int,
+    stop: int,
+    n_threads: int,
+) -> None: ...
 def multiply_in_place(a: Array, transposed: Rows, n_threads: int) -> None: ...
 def add_transposed_times(
     a: Array, z: Array, out: Array, largest: Array, n_threads: int

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ease_native import NotEnoughMemoryError, PrecisionError, SequentialEASE
-from ease_native._linalg import _lagged
+from ease_native._linalg import _block_solver, _lagged
 from ease_native._runtime import _memory
 from ease_native._solvers import _inverse, _sequential
 from tests.oracle import assert_top, assert_weights, next_item_system, sequences
@@ -35,6 +35,8 @@ def small_steps(pieces, request, monkeypatch):
             monkeypatch.setattr(_lagged, name, value)
         for name, value in {"STEP": 1, "STRIP": 7}.items():
             monkeypatch.setattr(_sequential, name, value)
+        for name, value in {"MIN_CHUNK_BYTES": 800, "CHUNK_BYTES_PER_ENTRY": 0}.items():
+            monkeypatch.setattr(_block_solver, name, value)
 
 
 @settings(max_examples=12)
@@ -64,6 +66,39 @@ def test_histories_are_scored_with_their_decayed_items(isa, pieces, n_histories)
         np.add.at(row, history[::-1], 0.7 ** np.arange(len(history)))
     np.testing.assert_allclose(model.predict(histories), rows @ weights, atol=1e-6)
     assert_top(model.recommend(histories=histories), rows @ weights, rows == 0)
+
+
+def restricted_formula(lists, count, **parameters):
+    """Each column on its own item and its neighbours; and whether near-ties leave those open."""
+    A, M = next_item_system(lists, **parameters)
+    weights, is_clear = np.zeros_like(M), np.ones(len(M), bool)
+    for j, scores in enumerate(M.T / np.sqrt(A.diagonal())):
+        scores[j] = 0
+        best = np.argsort(-scores)[: np.count_nonzero(scores)]
+        is_clear[j] = len(best) <= count or scores[best[count]] < scores[best[count - 1]] * 0.99999
+        own = np.append(best[:count], j)
+        weights[own, j] = np.linalg.solve(A[np.ix_(own, own)], M[own, j])
+    return weights, is_clear
+
+
+@settings(max_examples=8)
+@given(
+    n_items=st.sampled_from([1, 17, 60]),
+    longest=st.sampled_from([6, 70]),
+    count=st.sampled_from([1, 5, 1000]),
+    seed=st.integers(0, 99),
+    parameters=PARAMETERS,
+)
+def test_neighbors_solve_the_restricted_formula(
+    isa, small_steps, n_items, longest, count, seed, parameters
+):
+    lists = sequences(4 + 300 // longest, n_items, longest, seed)
+    model = SequentialEASE(neighbors=count, **parameters).fit(lists)
+    expected, is_clear = restricted_formula(lists, count, **parameters)
+    assert model.form_ == "pruned"
+    assert is_clear.any()
+    tolerance = 1e-6 * np.abs(expected).max()
+    np.testing.assert_allclose(model.weights()[:, is_clear], expected[:, is_clear], atol=tolerance)
 
 
 def test_an_awkward_fit_is_repeated_in_float64(caplog):
