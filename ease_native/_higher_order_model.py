@@ -104,7 +104,10 @@ class HigherOrderEASE(HigherOrderParameters, Recommender):
 
     def prune(self, keep: int = 200) -> Self:
         """Raises TypeError, as pruned weights have no place for pairs. Prune an `EASE` instead."""
-        raise TypeError("a higher-order model cannot be pruned; lower n_pairs, or prune plain EASE")
+        raise TypeError(
+            "a higher-order model cannot be pruned or exported, as a sparse matrix of weights has "
+            "no place for its pairs; use plain EASE for that"
+        )
 
     def _learn(self, data: Dataset, parameters: dict[str, Any]) -> tuple[Dataset, Weights]:
         settings = HigherOrderParameters(**checked(parameters, HigherOrderParameters))

@@ -47,7 +47,7 @@ def with_defaults(name: str, **parameters: Any) -> Rows:
 def tuned(name: str) -> Rows:
     parts = Parts.of(name)
     split = Split(parts.train, parts.validation)
-    best = tune(parts.histories, model=SequentialEASE(), split=split, metric="ndcg@10")
+    best = tune(parts.histories, model=SequentialEASE(neighbors=100), split=split, metric="ndcg@10")
     # The tuned model has seen the validation items, which the published figures' models have not.
     parameters = best.model.get_params()
     del best
@@ -55,7 +55,7 @@ def tuned(name: str) -> Rows:
         f"{key}={v:.3g}" for key, v in parameters.items() if isinstance(v, float) and v
     )
     score = parts.score(SequentialEASE(**parameters).fit(parts.train))
-    yield f"{TITLES[name]}, tuned", f"{score}, with {chosen}"
+    yield f"{TITLES[name]}, tuned with `neighbors=100`", f"{score}, with {chosen}"
 
 
 def formula(sequences: Lists, dtype: type) -> np.ndarray:

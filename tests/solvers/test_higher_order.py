@@ -131,5 +131,5 @@ def test_what_it_refuses():
         HigherOrderEASE().fit(np.zeros((3, 3)))
     with pytest.raises(ValueError, match="pair_regularization must be a finite number above 0"):
         HigherOrderEASE(pair_regularization=0).fit(np.ones((3, 3)))
-    with pytest.raises(TypeError, match="cannot be pruned; lower n_pairs"):
+    with pytest.raises(TypeError, match="no place for its pairs; use plain EASE"):
         HigherOrderEASE().fit(np.ones((3, 3))).prune()

@@ -1,6 +1,7 @@
 """The sequential model equals its float64 formula."""
 
 import logging
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -8,8 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ease_native import NotEnoughMemoryError, PrecisionError, SequentialEASE
-from ease_native._linalg import _block_solver, _lagged
+from ease_native._linalg import _block_solver, _lagged, _square
 from ease_native._runtime import _memory
+from ease_native._runtime._progress import Progress
 from ease_native._solvers import _inverse, _sequential
 from tests.oracle import assert_top, assert_weights, next_item_system, sequences
 
@@ -135,6 +137,36 @@ def test_one_wrong_number_fails_the_check(monkeypatch, step):
         monkeypatch.setattr(_sequential, "_multiply_sparsely", spoiled_product)
     with pytest.raises(PrecisionError, match="Raise regularization"):
         SequentialEASE().fit(sequences(60, 40, 12))
+
+
+@pytest.mark.parametrize(("dense_share", "neighbors"), [(0, None), (1, None), (1, 5)])
+def test_progress_comes_in_steps_at_which_an_interrupt_loses_nothing(
+    monkeypatch, dense_share, neighbors
+):
+    for name, value in {"DENSE_SHARE": dense_share, "STEP": 1, "STRIP": 7}.items():
+        monkeypatch.setattr(_sequential, name, value)
+    monkeypatch.setattr(_lagged, "BLOCK", 500)
+    monkeypatch.setattr(_square, "STEP_FLOPS", 2e4)
+    lists, model = sequences(60, 150, 12), SequentialEASE(neighbors=neighbors)
+    done, steps = Counter(), Counter()
+
+    def count(progress, work):
+        done[progress] += work / progress._total
+        steps[progress._label] += 1
+
+    monkeypatch.setattr(Progress, "advance", count)
+    before = model.fit(lists).weights()
+    assert list(done.values()) == pytest.approx([1, 1], abs=0.05)
+    assert steps["Choosing neighbours" if neighbors else "Multiplying"] > 1
+
+    def interrupt(progress, work):
+        if progress._label.startswith(("Multiplying", "Solving")):
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Progress, "advance", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(lists[::2])
+    np.testing.assert_array_equal(model.weights(), before)
 
 
 def test_a_fit_that_is_too_large_is_refused_before_its_work(monkeypatch):
