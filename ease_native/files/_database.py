@@ -26,6 +26,8 @@ def connect(folder: str = "", on_disk: bool = False) -> Iterator[duckdb.DuckDBPy
             "autoload_known_extensions": False,
             "temp_directory": folder,
             "threads": n_threads,
+            # After Ctrl-C, DuckDB waits for its threads' tasks, so these must be short steps.
+            "scheduler_process_partial": True,
             "memory_limit": f"{int(limit)}B",
             "preserve_insertion_order": not on_disk,
         },

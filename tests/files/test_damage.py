@@ -188,25 +188,35 @@ def test_temporary_copies_are_private_and_removed(read, tmp_path, monkeypatch):
     assert not list(temporary.iterdir())
 
 
-def test_ctrl_c_during_a_query_is_a_keyboard_interrupt():
-    def interrupt_once_busy():
+@pytest.mark.parametrize("attempt", range(4))  # Chance decides which thread runs the query.
+def test_ctrl_c_ends_a_query_with_a_keyboard_interrupt(attempt):
+    ended, overdue = threading.Event(), threading.Event()
+
+    def interrupt_once_busy(database):
         # Processor time shows that the query has begun, however loaded the machine is.
         start = time.process_time()
-        while time.process_time() < start + 0.2:
-            time.sleep(0.02)
+        while time.process_time() < start + 0.1:
+            if ended.wait(0.02):
+                return
         signal.raise_signal(signal.SIGINT)
+        while not ended.wait(30):  # The test then fails, and does not hang.
+            overdue.set()
+            database.interrupt()
 
     def query():
         with _database.connect() as database, _errors.explained("o.csv"):
-            threading.Thread(target=interrupt_once_busy).start()
-            database.sql("SELECT max(hash(i)) FROM range(100_000_000_000) t(i)").fetchall()
+            endless = database.sql("SELECT max(hash(i)) FROM range(100_000_000_000) t(i)")
+            threading.Thread(target=interrupt_once_busy, args=[database]).start()
+            endless.fetchall()
 
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
             query()
     finally:
+        ended.set()
         signal.signal(signal.SIGINT, before)
+    assert not overdue.is_set()
 
 
 @pytest.mark.parametrize("cell", ["inf", "-Infinity", "1e999"])
