@@ -35,7 +35,7 @@ REACH = 4096
 # validation splits of five data sets, 4 did a little better than 1.
 DISTRUST = 4
 # Nanoseconds of one core to choose: per item that a user proposes, and per neighbour.
-PROPOSAL_NS, NEIGHBOR_NS = 1.5, 50.0
+PROPOSAL_NS, NEIGHBOR_NS = 2.0, 120.0
 # The same to rank, per weight that a history touches. Of a long row it touches only an excerpt.
 RANKING_NS, TYPICAL_EXCERPT = 2.0, 400
 # Bytes per weight, beside its value: while the systems are solved, and while B is put together.

@@ -42,6 +42,9 @@ SEARCH_SHARE = 0.01
 SEARCH_STEP = 2e7  # entries read between two looks at the plans
 # Once the nodes have this many neighbours, the search no longer halves the core.
 HOPELESS_DEGREE = 128
+# A search that takes this long to start could take half a minute to give up. It is skipped if the
+# smaller side's nodes with this many edges, which seldom leave the core, are far too many.
+SLOW_START_SECONDS, CORE_EDGES, HOPELESS_EXCESS = 0.05, 8, 1.5
 
 
 def improve(problem: Problem, best: Offer, free_bytes: float, may_factor: bool) -> Offer:
@@ -55,6 +58,10 @@ def improve(problem: Problem, best: Offer, free_bytes: float, may_factor: bool) 
     if n_nodes >= 2**31 or SEARCH_BYTES @ (len(rows.indices), 0, n_nodes) > free_bytes:
         return best
     transposed = rows._replace(values=None).transpose(n_threads)
+    if start_seconds > SLOW_START_SECONDS:
+        n_core = min(np.count_nonzero(np.diff(m.indptr) >= CORE_EDGES) for m in (rows, transposed))
+        if best.plan.dtype.itemsize * int(n_core) ** 2 > HOPELESS_EXCESS * free_bytes:
+            return best
     with np.errstate(over="ignore"):
         strength = problem.gram.diagonal / problem.ridge
     mild, strongest = _accuracy.is_mild(rows), strength.max()

@@ -11,7 +11,7 @@ from ease_native import EASE, PrecisionError, evaluate, evaluation, plan, tune
 from ease_native._data._csr import Rows
 from ease_native._linalg import _block_solver
 from ease_native._runtime import _memory, _threads
-from ease_native._solvers import _neighbors_route
+from ease_native._solvers import _neighbors_route, _reduced_route
 from tests.oracle import assert_same, assert_weights, dense, family, interactions
 
 VARIANTS = st.fixed_dictionaries(
@@ -208,6 +208,9 @@ def test_the_plan_describes_the_fit():
 
 def test_the_exact_fit_is_refused_with_neighbors_as_the_first_remedy(monkeypatch):
     monkeypatch.setattr(_memory, "available", lambda: 2e8)
+    # Large data that is as hopeless as this must not wait for a search.
+    monkeypatch.setattr(_reduced_route, "SLOW_START_SECONDS", 0)
+    monkeypatch.setattr(_reduced_route, "_start_search", lambda *_: pytest.fail("it searched"))
     rng = np.random.default_rng(0)
     pairs = np.arange(400_000) // 20, rng.integers(20_000, size=400_000)
     with pytest.raises(
