@@ -133,6 +133,13 @@ class Comparison(Scores):
         -------
         bool
             The outcome of the verdict's test: a t-test at 5%, paired by user.
+
+        Examples
+        --------
+        >>> from ease_native import EASE, evaluate
+        >>> model = EASE(regularization=1).fit([[1, 1, 0], [1, 0, 1], [1, 1, 1], [1, 0, 0]])
+        >>> evaluate(model, [[0], [2]], histories=[[1], [1]], k=1).is_beyond_chance("recall@1")
+        False
         """
         return _verdict.is_beyond_chance(self, metric, n_trials=1)
 

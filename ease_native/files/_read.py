@@ -46,34 +46,27 @@ def read_interactions(
         These are read only if named. `time=True` takes an obvious column if there is one.
     min_items, min_users : int
         Leave out users and items until each has at least this many items or users.
-    assume : dict, optional
-        An `encoding`, `delimiter`, `decimal`, `date_order` or `time_format` to use only for a file
-        that does not show its own. `record.options` supplies it.
     record : ReadingRecord, optional
         Receives the options, the files' digests and the counts of the rows that were left out.
-    where : str or list, optional
-        SQL conditions on the file's columns, such as "Quantity > 0".
-    decimal : {".", ","}, optional
-        The decimal mark of numbers such as 1,234.
-    date_order : {"dmy", "mdy", "ymd"}, optional
-        The order of dates such as 01/02/2024.
-    time_format : str, optional
-        A pattern such as "%d/%b/%Y:%H:%M"; or what numbers count: "seconds", "milliseconds",
-        "microseconds" or "nanoseconds" since 1970, "spreadsheet" days, or a plain "number".
-    encoding : str, optional
-        The encoding of text that is not UTF-8, such as "cp1252" or "utf-16".
-    delimiter : str, optional
-        What separates the cells of a line.
-    quote : {"double", "single", "none"}, optional
-        Which quotes enclose a cell.
-    escape : {"doubled", "backslash"}, optional
-        How a quote within a cell is written.
-    header : bool, optional
-        Whether the first row names the columns.
-    layout : {"table", "baskets", "user-items"}, optional
-        What a line holds: one interaction, one basket, or a user and then their items.
-    sheet : str or list, optional
-        The sheets of a workbook to read.
+    **options
+        A filter, and whatever a file does not show by itself:
+
+        - `where`: one SQL condition on the file's columns, such as "Quantity > 0", or a list.
+        - `decimal`: the decimal mark of numbers such as 1,234, which is "." or ",".
+        - `date_order`: that of dates such as 01/02/2024, which is "dmy", "mdy" or "ymd".
+        - `time_format`: a pattern such as "%d/%b/%Y:%H:%M"; or what numbers count: "seconds",
+          "milliseconds", "microseconds" or "nanoseconds" since 1970, "spreadsheet" days, or a
+          plain "number".
+        - `encoding`: that of text which is not UTF-8, such as "cp1252" or "utf-16".
+        - `delimiter`: what separates the cells of a line.
+        - `quote`: which quotes enclose a cell: "double", "single" or "none".
+        - `escape`: how a quote within a cell is written: "doubled" or "backslash".
+        - `header`: whether the first row names the columns.
+        - `layout`: whether a line holds one interaction ("table"), one basket ("baskets"), or a
+          user and then their items ("user-items").
+        - `sheet`: the name of a workbook's sheet to read, or a list of them.
+        - `assume`: a dict with an `encoding`, `delimiter`, `decimal`, `date_order` or
+          `time_format`, for a file that does not show its own. `record.options` supplies it.
 
     Returns
     -------
