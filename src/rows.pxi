@@ -204,3 +204,15 @@ cdef inline size tidy_by_insertion(csr m, size start, size stop, size kept) noex
             if values:
                 values[q] = value
     return kept
+
+
+def first_entries(rows, size column, int n_threads):
+    """The position of each row's first entry at or after this column, or else of the row's end."""
+    cdef csr m = borrow(rows)
+    result = np.empty(m.n_rows, np.int64)
+    cdef int64_t[::1] found = result
+    cdef size u, p
+    for u in prange(m.n_rows, nogil=True, schedule="static", num_threads=n_threads):
+        p = locate(&m, u, column)
+        found[u] = p + (p < m.indptr[u + 1] and m.indices[p] < column)
+    return result

@@ -16,6 +16,10 @@
 /* One row of a packed panel. Its sums must fit in the vector registers. */
 #define PANEL_BYTES (VECTOR_BYTES == 16 ? 128 : 256)
 
+/* One row of a block of right-hand sides in conjugate gradients. Half of it leaves the
+   additions waiting for each other, and twice as much was no faster. */
+#define BLOCK_BYTES 128
+
 #if defined(__GNUC__) && !defined(EASE_NATIVE_NO_VECTORS)
 #define HAS_VECTORS
 #define UNROLL _Pragma("GCC unroll 16")
@@ -39,6 +43,21 @@ INLINE int lowest_bit(uint64_t mask) {
 INLINE void prefetch_row(const void *row) {
     UNROLL for (int line = 0; line < PANEL_BYTES; line += 64) prefetch((const char *)row + line);
 }
+
+/* Residuals decay into denormal numbers, which x86 processors handle a hundred times more slowly.
+   This makes the calling thread treat them as 0, and returns the mode to restore. */
+#if defined(__SSE2__) || defined(_M_X64)
+#include <xmmintrin.h>
+INLINE unsigned flush_denormals(void) {
+    const unsigned mode = _mm_getcsr(), flush_results = 0x8000, flush_operands = 0x40;
+    _mm_setcsr(mode | flush_results | flush_operands);
+    return mode;
+}
+#define restore_denormals(mode) _mm_setcsr(mode)
+#else
+#define flush_denormals() 0u
+#define restore_denormals(mode) ((void)(mode))
+#endif
 
 #define REAL float
 #define INTEGER int32_t
@@ -206,6 +225,8 @@ static void NAME(turn)(const REAL *const *rows, const REAL *scale, ptrdiff_t cou
         for (ptrdiff_t i = r < tiled_count ? tiled_length : 0; i < length; i++)
             out[i * stride + r] = scale ? rows[r][i] * scale[r] : rows[r][i];
 }
+
+#include "conjugate.h"
 
 #undef VECTORS
 #undef LANES

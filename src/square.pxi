@@ -123,3 +123,44 @@ cdef void rows_times(
                 add_eight(a[min(top + r, n_rows - 1) * n + j], z + j * N_PROBES, sums[r])
         memcpy(out + top * N_PROBES, sums, min(<size>TOGETHER, n_rows - top) * sizeof(sums[0]))
         top += TOGETHER
+
+
+def reorder(real[:, ::1] a, const int32_t[::1] sources, int n_threads):
+    """a = a[sources][:, sources], in place."""
+    cdef size i, j, left, n = a.shape[0], n_cycles = 0
+    cdef real[:, ::1] saved = np.empty((n_threads, n + 16), np.asarray(a).dtype)
+    cdef int32_t[::1] leaders = np.empty(n, np.int32)
+    cdef uint8_t[::1] seen = np.zeros(n, np.uint8)
+    for i in range(n):
+        if not seen[i] and sources[i] != i:
+            leaders[n_cycles], n_cycles, j = <int32_t>i, n_cycles + 1, i
+            while not seen[j]:
+                seen[j], j = True, sources[j]
+    for i in prange(n, nogil=True, schedule="dynamic", chunksize=64, num_threads=n_threads):
+        reorder_row(&a[i, 0], n, &sources[0], &saved[threadid(), 0])
+    cdef size strip = (n + n_threads - 1) // n_threads
+    for i in prange((n + strip - 1) // strip, nogil=True, num_threads=n_threads):
+        left = i * strip
+        for j in range(n_cycles):
+            rotate_rows(
+                &a[0, left], n, min(strip, n - left), &sources[0], leaders[j], &saved[threadid(), 0]
+            )
+
+
+cdef void reorder_row(real* row, size n, const int32_t* sources, real* saved) noexcept nogil:
+    cdef size j
+    memcpy(saved, row, n * sizeof(real))
+    for j in range(n):
+        row[j] = saved[sources[j]]
+
+
+cdef void rotate_rows(
+    real* a, size stride, size width, const int32_t* sources, size leader, real* saved
+) noexcept nogil:
+    """Move each row of one cycle of the permutation to its place."""
+    cdef size i = leader
+    memcpy(saved, a + i * stride, width * sizeof(real))
+    while sources[i] != leader:
+        memcpy(a + i * stride, a + sources[i] * stride, width * sizeof(real))
+        i = sources[i]
+    memcpy(a + i * stride, saved, width * sizeof(real))

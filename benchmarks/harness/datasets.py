@@ -52,6 +52,18 @@ def with_collectors(X: sparse.csr_matrix, n_items: int) -> sparse.csr_matrix:
     return sparse.vstack([X, _binary(np.arange(3).repeat(n_items), items, (3, X.shape[1]))], "csr")
 
 
+def most_popular(X: sparse.csr_matrix, n_items: int) -> sparse.csr_matrix:
+    """Keep only this many of the most popular items, in their order."""
+    return X[:, np.sort(np.argsort(-X.getnnz(axis=0), kind="stable")[:n_items])]
+
+
+def with_play_counts(X: sparse.csr_matrix) -> sparse.csr_matrix:
+    """Give each interaction a log-normal count, with a median of 3 and a long tail."""
+    X = X.copy()
+    X.data[:] = np.ceil(np.random.default_rng(1).lognormal(1, 2.5, X.nnz))
+    return X
+
+
 def _binary(users: np.ndarray, items: np.ndarray, shape: tuple[int, int]) -> sparse.csr_matrix:
     X = sparse.csr_matrix((np.ones(users.size, np.float32), (users, items)), shape=shape)
     X.data[:] = 1

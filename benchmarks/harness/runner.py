@@ -26,6 +26,7 @@ def run(
     python: str | Path = sys.executable,
     options: dict[str, Any] | None = None,
     timeout: float | None = None,
+    variables: dict[str, str] | None = None,
 ) -> dict[str, Any]:
     """Return the results of the module `worker`, plus "failure" if it stopped early."""
     with tempfile.TemporaryDirectory() as folder:
@@ -35,7 +36,7 @@ def run(
         output = Path(folder, "results.jsonl")
         output.touch()
         arguments = [library, json.dumps(options or {}), output, *paths]
-        failure = execute([python, "-m", worker, *arguments], timeout)
+        failure = execute([python, "-m", worker, *arguments], timeout, variables)
         results: dict[str, Any] = {"failure": failure} if failure else {}
         for line in output.read_text().split("\n")[:-1]:  # a kill can cut the last line short
             results |= json.loads(line)
@@ -50,9 +51,12 @@ def serve(measure: Callable[..., Iterator[dict[str, Any]]]) -> None:
             print(json.dumps(results), file=file, flush=True)
 
 
-def execute(command: list[Any], timeout: float | None) -> str | None:
-    """Return why the command failed, if it did."""
+def execute(
+    command: list[Any], timeout: float | None, variables: dict[str, str] | None = None
+) -> str | None:
+    """Run the command with these environment variables added. Return why it failed, if it did."""
     env = {name: value for name, value in os.environ.items() if name not in UNSET}
+    env |= variables or {}
     try:
         done = subprocess.run(
             command, cwd=ROOT, env=env, timeout=timeout, capture_output=True, text=True

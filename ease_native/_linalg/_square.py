@@ -33,6 +33,12 @@ def mirror(matrix: Array, n_threads: int) -> None:
         _native.kernels.mirror(matrix, rows.start, rows.stop, n_threads)
 
 
+def reorder(matrix: Array, sources: Array, n_threads: int) -> None:
+    """Make it matrix[sources][:, sources], in place."""
+    n_threads = _threads.threads_for(8 * matrix.size, n_threads)
+    _native.kernels.reorder(matrix, sources.astype(np.int32), n_threads)
+
+
 def times(matrix: Array, probes: Array, n_threads: int) -> Array:
     """matrix @ probes, summed in float64 without a float64 copy of the matrix."""
     out = np.empty((len(matrix), N_PROBES))

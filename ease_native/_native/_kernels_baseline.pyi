@@ -210,5 +210,30 @@ def sweep_from_core(
 def add_own(
     histories: Rows, scale: Array | None, own: Array, out: Array, n_threads: int
 ) -> None: ...
+def solve_core_columns(
+    tail: Any,
+    links: Any,
+    core_rows: Any,
+    first: int,
+    solved: Array,
+    core: Array,
+    tolerance: float,
+    max_steps: int,
+    scratch: Array,
+) -> Array: ...
+def solve_tail_columns(
+    tail: Any,
+    links: Any,
+    first: int,
+    of_users: Array,
+    of_items: Array,
+    solved: Array,
+    tolerance: float,
+    max_steps: int,
+    scratch: Array,
+) -> Array: ...
+def first_entries(rows: Rows, column: int, n_threads: int) -> Array: ...
+def reorder(a: Array, sources: Array, n_threads: int) -> None: ...
 
+block_bytes: int
 panel_bytes: int

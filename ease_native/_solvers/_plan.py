@@ -25,8 +25,10 @@ class Plan:
 
     Attributes
     ----------
-    route : {"dense", "reduced", "neighbors"}
-        Whether all items are inverted, a core of items and users, or each item's neighbours.
+    route : {"dense", "reduced", "iterative", "neighbors"}
+        The dense route inverts all items. The next two invert only a core of items and users, and
+        either eliminate the rest or solve it by conjugate gradients. The last one, which alone is
+        not exact, inverts each item's neighbours.
     form : {"dense", "factored", "pruned"}
         How the weights will be held.
     core_size : int
@@ -41,7 +43,7 @@ class Plan:
         What the weights take afterwards.
     """
 
-    route: Literal["dense", "reduced", "neighbors"]
+    route: Literal["dense", "reduced", "iterative", "neighbors"]
     form: Literal["dense", "factored", "pruned"]
     core_size: int
     dtype: np.dtype[Any]

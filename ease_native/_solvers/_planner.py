@@ -6,15 +6,23 @@ from typing import Any
 import numpy as np
 
 from ease_native._runtime import _memory
-from ease_native._solvers import _accuracy, _dense_route, _neighbors_route, _reduced_route
-from ease_native._solvers._plan import Offer
+from ease_native._solvers import (
+    _accuracy,
+    _dense_route,
+    _iterative_route,
+    _neighbors_route,
+    _reduced_route,
+)
+from ease_native._solvers._plan import DENSE_BYTES, Offer
 from ease_native._solvers._problem import Problem
 
-# The routes that need the users' rows. Each one's `improve` is given the best offer so far.
-SPARSE_ROUTES = (_reduced_route,)
 
-
-def choose(problem: Problem, may_factor: bool = True, dtype: np.dtype[Any] | None = None) -> Offer:
+def choose(
+    problem: Problem,
+    may_factor: bool = True,
+    dtype: np.dtype[Any] | None = None,
+    may_iterate: bool = True,
+) -> Offer:
     """The best offer that fits in memory, or else the smallest.
 
     It ends in dense weights unless they `may_factor`. By default it starts in the coarsest type
@@ -28,6 +36,12 @@ def choose(problem: Problem, may_factor: bool = True, dtype: np.dtype[Any] | Non
         return best
     is_large = best.plan.peak_bytes > _memory.UNCHECKED_BYTES
     free_bytes = _memory.available() if is_large else math.inf
-    for route in SPARSE_ROUTES:
-        best = route.improve(problem, best, free_bytes, may_factor and not settings.nonnegative)
+    may_factor = may_factor and not settings.nonnegative
+    # Each route plans for a share of the best time so far. The iterative one shortens that, so it
+    # goes first, unless the weights are so large that a longer search may find smaller ones.
+    routes = [_iterative_route, _reduced_route] if may_iterate else [_reduced_route]
+    if may_factor and best.plan.weights_bytes > DENSE_BYTES:
+        routes.reverse()
+    for route in routes:
+        best = route.improve(problem, best, free_bytes, may_factor)
     return best

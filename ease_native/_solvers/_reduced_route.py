@@ -48,7 +48,7 @@ SLOW_START_SECONDS, CORE_EDGES, HOPELESS_EXCESS = 0.05, 8, 1.5
 
 
 def improve(problem: Problem, best: Offer, free_bytes: float, may_factor: bool) -> Offer:
-    """This route's best offer if it beats `best`, which is the dense route's; or else `best`."""
+    """This route's best offer if it beats `best`, which ends in dense weights; or else `best`."""
     assert problem.gram.sparse is not None
     rows, dense, n_threads = problem.gram.sparse.rows, best, problem.settings.n_threads
     n_nodes = rows.n_columns + rows.n_rows

@@ -47,10 +47,16 @@ def fit_distributed(problem: Problem, distribute: Distributor) -> Weights:
 
 
 def _attempts(problem: Problem, may_factor: bool) -> Iterator[Offer]:
-    """The best offer, then the best in float64, then the dense route in float64."""
-    yield (offer := _planner.choose(problem, may_factor))
-    if offer.plan.dtype != FLOAT64:
-        yield (offer := _planner.choose(problem, may_factor, FLOAT64))
+    """The best offer, then the best in float64, then the dense route in float64.
+
+    If the iterative route fails, another is tried in the same type, as float64 doubles the model.
+    """
+    for dtype in (None, FLOAT64):
+        yield (offer := _planner.choose(problem, may_factor, dtype))
+        if offer.plan.route == "iterative":
+            yield (offer := _planner.choose(problem, may_factor, dtype, may_iterate=False))
+        if offer.plan.dtype == FLOAT64:
+            break
     if offer.plan.route != "dense":
         yield _dense_route.offer(problem, FLOAT64)
 

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 import ease_native
 from ease_native import EASE, _native
 from ease_native._runtime import _memory
-from ease_native._solvers import _accuracy, _ordering, _plan, _reduced_route
+from ease_native._solvers import _accuracy, _iterative_route, _ordering, _plan, _reduced_route
 from ease_native._storage import _archive
 from ease_native._weights._factored import FactoredWeights
 from tests.oracle import (
@@ -288,6 +288,8 @@ def scattered(n_users, n_items, n_entries):
     ("n_rare", "per_item"), [(70_000, 0), (19_000, 0), (60_000, 1), (25_000, 3)]
 )
 def test_a_long_tail_does_not_mislead_the_planner(monkeypatch, n_rare, per_item, transposed):
+    """This is about the elimination order, so the iterative route does not compete."""
+    monkeypatch.setattr(_iterative_route, "improve", lambda _, best, *__: best)
     monkeypatch.setattr(_memory, "available", lambda: 8e9)
     X = sp.hstack([scattered(20_000, 2000, 400_000), scattered(20_000, n_rare, n_rare * per_item)])
     plan = ease_native.plan(X.T if transposed else X)

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from benchmarks.harness import datasets
+
 ALL, LONGEST = "all", "longest"
 TABLES = ("pandas", "polars", "arrow")
 N_NEW_USERS = 10
@@ -92,7 +94,7 @@ class Inputs:
         if values == "ratings":
             X.data[:] = rng.integers(1, 11, X.nnz) / 2
         elif values == "counts":
-            X.data[:] = np.ceil(rng.lognormal(1, 2.5, X.nnz))
+            X = datasets.with_play_counts(X)
         return X
 
     def ids(self, role: str, kind: str | None) -> np.ndarray:
