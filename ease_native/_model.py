@@ -191,6 +191,7 @@ class EASE(Parameters, Recommender):
                 "user_damping and half_life need the users, which G lacks; use fit, or a "
                 "GramAccumulator with the same values"
             )
+        data = data.with_trend(self._parameters())  # G has no times, so this refuses a trend.
         weights = _solver.fit(Problem.of(gram, data.popularity, settings))
         self._fitted = State.of(data, self._parameters(), weights, _metadata.of_new_fit())
         return self

@@ -89,7 +89,7 @@ class Recommender(Estimator):
     def _new_state(self, data: Dataset) -> State:
         """The result of a first fit on this data."""
         parameters = self._parameters()
-        data, weights = self._learn(data, parameters)
+        data, weights = self._learn(data.with_trend(parameters), parameters)
         return State.of(data, parameters, weights, _metadata.of_new_fit(), self._kind)
 
     def forget(
@@ -186,6 +186,7 @@ class Recommender(Estimator):
             self.check_parameters()
             parameters = self._parameters()
             data, weights = edit(state, parameters)
+            data = data.with_trend(parameters)
             new = State.of(data, parameters, weights, _metadata.updated(state.metadata), self._kind)
             return replace(new, origin=state.origin)
 
@@ -290,6 +291,7 @@ class Recommender(Estimator):
             only,
             without,
             None if boost is None else _request.multipliers(state, boost),
+            state.trend,
         )
         return Recommendations(ids, positions, scores, state.items.ids)
 
@@ -326,7 +328,9 @@ class Recommender(Estimator):
         """
         state = self._state()
         rows, _ = _request.given(state, histories, "histories")
-        return _rank.predict(state.weights, rows, out, _threads.resolve(self.n_threads))
+        return _rank.predict(
+            state.weights, rows, out, _threads.resolve(self.n_threads), state.trend
+        )
 
     def similar_items(
         self,
@@ -384,7 +388,7 @@ class Recommender(Estimator):
         ids = state.items.ids
         return Recommendations(ids[asked], *ranked, ids, ("item", "similar_item"))
 
-    def explain(self, history: History, item: Id) -> dict[Id, float]:
+    def explain(self, history: History, item: Id) -> dict[Id | None, float]:
         """Show how much each item of a history adds to the score of one item.
 
         Parameters
@@ -398,6 +402,8 @@ class Recommender(Estimator):
         -------
         dict
             Each history item's share of the score, largest first. The shares sum to the score.
+            With a `trending_weight`, the key None has the share that everyone gets for an item
+            that is trending.
 
         Raises
         ------
@@ -419,9 +425,13 @@ class Recommender(Estimator):
         target = state.items.require([item], "item")[0]
         row = state.weights.inputs(_request.one_history(state, history))
         shares = state.weights.shares(row, target, _threads.resolve(self.n_threads))
-        order = np.argsort(-shares, kind="stable")
-        ids = state.items.ids[row.indices[order]]
-        return dict(zip(ids.tolist(), shares[order].tolist(), strict=True))
+        ids = state.items.ids[row.indices].tolist()
+        if state.trend is not None:
+            shares = shares * state.trend.factors[target] + 0.0
+            if offset := state.trend.offsets[target]:
+                ids, shares = [*ids, None], np.append(shares, offset)
+        order = np.argsort(-shares, kind="stable").tolist()
+        return dict(zip(map(ids.__getitem__, order), shares[order].tolist(), strict=True))
 
     def history(self, user: Id) -> dict[Id, float]:
         """Look up the items of a training user.
@@ -585,6 +595,15 @@ class Recommender(Estimator):
     def popularity_(self) -> Array:
         """The number of training users of each of `items_`; after `fit_gram`, G's diagonal."""
         return np.array(self._state().popularity, np.float64)
+
+    @property
+    def trend_(self) -> tuple[Array, Array] | None:
+        """The trend's factor and offset for each of `items_`, or None if the model has no trend.
+
+        A history x gets the scores `x @ weights() * factor + offset`.
+        """
+        trend = self._state().trend
+        return None if trend is None else (trend.factors.copy(), trend.offsets.copy())
 
     @property
     def precision_diagonal_(self) -> Array:

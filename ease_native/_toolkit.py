@@ -21,6 +21,7 @@ from ease_native._data._tables import Columns, collected, column_names, is_table
 from ease_native._data._tables import select, take
 from ease_native._data._tie_order import TieOrder
 from ease_native._data._times import duration, moment, show
+from ease_native._data._trend import DEFAULT_HALF_LIFE_DAYS, ONLY_TRENDING, Trend, Trends
 from ease_native._ranking._rank import rank
 from ease_native._ranking._request import given, histories, matched, multipliers
 from ease_native._ranking._request import per_user_filter, tie_order

@@ -21,6 +21,7 @@ __all__ = [
     "Parameters",
     "Search",
     "SequentialParameters",
+    "TrendParameters",
     "checked",
     "declarations",
 ]
@@ -51,7 +52,7 @@ class Declaration(NamedTuple):
         What it does, and its range.
     check : callable
         Takes its name and a value. Returns the value as the solver wants it, or raises ValueError.
-    changes : {"gram", "inverse", "weights", "nothing"}
+    changes : {"gram", "inverse", "weights", "scores", "nothing"}
         The first step of a fit that another value would change.
     search : Search, optional
         None if `tune` leaves it alone.
@@ -61,7 +62,7 @@ class Declaration(NamedTuple):
 
     help: str
     check: Callable[[str, Any], object]
-    changes: Literal["gram", "inverse", "weights", "nothing"]
+    changes: Literal["gram", "inverse", "weights", "scores", "nothing"]
     search: Search | None = None
     forces_refit: bool = False
 
@@ -109,8 +110,45 @@ def _thread_count(name: str, value: object) -> int | None:
     return None if value is None or value == -1 else positive_int(name, value)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
+class TrendParameters:
+    """The parameters by which every model can follow what is current. They need times."""
+
+    trend: float = _declare(
+        0.0,
+        "Favours items that are rising: each score is multiplied by the item's recent popularity "
+        "over its usual one, to this power (Steck 2019). Try 0.5. From 0 to 3.",
+        check=partial(in_range, low=0, high=3),
+        changes="scores",
+        search=Search("times", (0, 0.5, 0, 3)),
+    )
+    trending_weight: float = _declare(
+        0.0,
+        "Blends in the recent bestsellers: the best gets this much added to its score, and the "
+        "others in proportion. Try 0.1. From 0 to 1e6, at which the history counts for nothing.",
+        check=partial(in_range, low=0, high=10**6),
+        changes="scores",
+        search=Search("times"),
+    )
+    trend_half_life: float | timedelta | None = _declare(
+        None,
+        "What recent means for the trend: an interaction this old counts half. It is in the unit "
+        "of half_life. By default it is 7 days, and times that are plain numbers have no default.",
+        check=_optional_duration,
+        changes="scores",
+        search=Search("times"),
+    )
+    trend_window: float | timedelta | None = _declare(
+        None,
+        "Leaves older interactions than this out of the trend. The others then count in full, "
+        "unless trend_half_life is given too.",
+        check=_optional_duration,
+        changes="scores",
+    )
+
+
 @dataclass(eq=False, repr=False)
-class Parameters:
+class Parameters(TrendParameters):
     """The parameters as attributes. `EASE` inherits them, and its constructor, from here."""
 
     regularization: float = _declare(
@@ -227,6 +265,10 @@ class ParameterKeywords(TypedDict, total=False):
     feature_weight: float
     half_life: float | timedelta | None
     neighbors: int | None
+    trend: float
+    trending_weight: float
+    trend_half_life: float | timedelta | None
+    trend_window: float | timedelta | None
     solver: Literal["auto", "dense"]
     n_threads: int | None
 
@@ -238,7 +280,7 @@ def _as_in_ease(name: str, default: object, **changed: Any) -> Any:
 
 
 @dataclass(eq=False, repr=False)
-class SequentialParameters:
+class SequentialParameters(TrendParameters):
     """The parameters of `SequentialEASE` as attributes."""
 
     regularization: float = _as_in_ease("regularization", 200.0)
@@ -273,7 +315,7 @@ class SequentialParameters:
 
 
 @dataclass(eq=False, repr=False)
-class HigherOrderParameters:
+class HigherOrderParameters(TrendParameters):
     """The parameters of `HigherOrderEASE` as attributes."""
 
     regularization: float = _as_in_ease(
@@ -319,7 +361,8 @@ def declarations(of: type[Any] = Parameters) -> dict[str, Declaration]:
     >>> declarations()["dropout"].changes
     'inverse'
     """
-    return {parameter.name: parameter.metadata["declaration"] for parameter in fields(of)}
+    ordered = sorted(fields(of), key=lambda parameter: parameter.kw_only is True)
+    return {parameter.name: parameter.metadata["declaration"] for parameter in ordered}
 
 
 def checked(given: Mapping[str, object], of: type[Any] = Parameters) -> dict[str, Any]:
@@ -370,8 +413,7 @@ def checked(given: Mapping[str, object], of: type[Any] = Parameters) -> dict[str
 def _numpydoc(of: type[Any] = Parameters) -> str:
     """The body of a docstring's section "Parameters"."""
     entries = []
-    for parameter in fields(of):
-        help = parameter.metadata["declaration"].help
-        entries.append(f"{parameter.name} : default {parameter.default!r}")
+    for name, (help, *_) in declarations(of).items():
+        entries.append(f"{name} : default {getattr(of, name)!r}")
         entries += textwrap.wrap(help, 88, initial_indent="    ", subsequent_indent="    ")
     return "\n".join(entries)

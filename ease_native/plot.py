@@ -119,12 +119,14 @@ def tuning(result: Tuning, parameter: str = "regularization", *, ax: Axes | None
     if None in best:
         lines[f"no {parameter}"] = best.pop(None)
     places = sorted(best)
-    ax.plot(places, [best[place] for place in places], "o-", label="EASE")
+    ax.plot(places, [best[place] for place in places], "o-", label=type(result.model).__name__)
     if (chosen := result.params[parameter]) is not None:
         ax.plot(chosen, best[chosen], "*", markersize=15, label="chosen")
     for number, (name, score) in enumerate(lines.items(), 2):
         ax.axhline(score, linestyle="--", color=f"C{number}", label=name)
-    if parameter in ("regularization", "half_life", "feature_weight") and any(places):
+    if parameter in ("regularization", "feature_weight", "half_life", "trend_half_life") and any(
+        places
+    ):
         if places[0]:
             ax.set_xscale("log")
         else:
@@ -231,6 +233,8 @@ def explanation(
     """
 
     def label(key: Any) -> str:
+        if key is None:
+            return "(trending)"
         text = " ".join(str(key if titles is None else titles.get(key, key)).split())
         return text if len(text) <= 40 else f"{text[:39]}…"
 

@@ -50,8 +50,8 @@ cdef inline void pack(columns b, size top, real* panel) noexcept nogil:
                 ]
 
 
-cdef inline void pack_maxima(columns b, const double* boost, size top, real* panel) noexcept nogil:
-    """Give column p of the panel each row's largest boosted weight in b's p-th panel, or 0."""
+cdef inline void pack_maxima(columns b, const shortlists* h, size top, real* panel) noexcept nogil:
+    """Give column p of the panel each row's largest adjusted weight in b's p-th panel, or 0."""
     cdef size width = panel_width(panel), height = min(<size>PACK_ROWS, b.n_rows - top), p, i, c
     cdef real largest[PACK_ROWS]
     cdef const real* source
@@ -61,8 +61,11 @@ cdef inline void pack_maxima(columns b, const double* boost, size top, real* pan
         for c in range(p * width, min((p + 1) * width, b.count)):
             source = <const real*>b.matrix + b.sources[c] * b.n_rows + top
             factor = (<const real*>b.scale)[b.items[c]]
-            if boost:  # with room for rounding, as a score is boosted only after it is summed
-                factor *= <real>(1.01 * boost[b.items[c]])
+            # These leave room for rounding, as a score is adjusted only after it is summed.
+            if h.boost:
+                factor *= <real>(1.01 * h.boost[b.items[c]])
+            if h.factors:
+                factor *= <real>(1.01 * h.factors[b.items[c]])
             for i in range(height):
                 weight = source[i] * factor
                 largest[i] = weight if weight > largest[i] else largest[i]
@@ -70,22 +73,41 @@ cdef inline void pack_maxima(columns b, const double* boost, size top, real* pan
             panel[(top + i) * width + p] = largest[i]
 
 
-cdef inline uint64_t promising(const real* maxima, const csr* x, size u, double bar) noexcept nogil:
+cdef inline void offset_maxima(columns b, const shortlists* h, real* largest) noexcept nogil:
+    """The largest boosted offset in each of b's panels, with room for rounding."""
+    cdef size width = panel_width(largest), c
+    cdef real offset
+    memset(largest, 0, width * sizeof(real))
+    for c in range(b.count if h.offsets else 0):
+        offset = <real>(1.01 * h.offsets[b.items[c]] * (h.boost[b.items[c]] if h.boost else 1))
+        largest[c // width] = max(largest[c // width], offset)
+
+
+cdef inline uint64_t promising(
+    const real* maxima, const real* offsets, const csr* x, size u, double bar
+) noexcept nogil:
     """Bit p says that panel p may hold a score above the bar. Rounding keeps that order."""
     cdef real bounds[MAX_WIDTH]
+    cdef size p
     sum_panel(maxima, x, u, bounds)
+    for p in range(panel_width(maxima)):
+        bounds[p] += offsets[p]
     return above(bounds, bar)
 
 
 cdef inline void score_user(
-    const real* panel, columns b, const real* boost, const csr* x, size u, shortlists* h, real* out
+    const real* panel, columns b, const real* trend, const real* boost, const csr* x, size u,
+    shortlists* h, real* out,
 ) noexcept nogil:
-    """`boost` is that of the panel's columns, or null."""
+    """`trend` has the factors of the panel's columns, then their offsets. Null means none."""
     cdef real sums[MAX_WIDTH]
     cdef uint64_t hits
     cdef size c
     sum_panel(panel, x, u, sums)
     if h:
+        if trend:
+            for c in range(panel_width(panel)):
+                sums[c] = sums[c] * trend[c] + trend[MAX_WIDTH + c]
         for c in range(b.count if boost else 0):
             sums[c] = boosted(sums[c], boost[c], <real>h.lowest)
         hits = above(sums, h.bars[u]) & <uint64_t>-1 >> (64 - b.count)
@@ -105,18 +127,26 @@ cdef void score_group(
     cdef uint64_t visited = 0
     cdef real boost_of_panel[MAX_WIDTH]
     cdef real* boost = &boost_of_panel[0] if h and h.boost else NULL
+    cdef real trend_of_panel[2 * MAX_WIDTH]
+    cdef real* trend = &trend_of_panel[0] if h and h.factors else NULL
+    cdef real offsets_of_panels[MAX_WIDTH]
+    cdef real* offsets = &offsets_of_panels[0]
     cdef columns b
+    memset(trend_of_panel, 0, sizeof(trend_of_panel))
     if visits:
+        offset_maxima(group, h, offsets)
         for top in prange(0, n, PACK_ROWS, schedule="static", num_threads=n_threads):
-            pack_maxima(group, h.boost, top, panel)
+            pack_maxima(group, h, top, panel)
         for u in prange(x.n_rows, schedule="guided", num_threads=n_threads):
             cut_to_k(h, u)
-            visits[u] = promising(panel, x, u, h.bars[u])
+            visits[u] = promising(panel, offsets, x, u, h.bars[u])
             visited |= visits[u]
     for p in range((group.count + width - 1) // width):
         if visits and not visited >> p & 1:
             continue
         b = cut(group, p * width, width)
+        for c in range(b.count if trend else 0):
+            trend[c], trend[MAX_WIDTH + c] = h.factors[b.items[c]], h.offsets[b.items[c]]
         for c in range(b.count if boost else 0):
             boost[c] = <real>h.boost[b.items[c]]
         for top in prange(0, n, PACK_ROWS, schedule="static", num_threads=n_threads):
@@ -124,7 +154,7 @@ cdef void score_group(
         for first in prange(0, x.n_rows, USER_CHUNK, schedule="guided", num_threads=n_threads):
             for u in range(first, min(first + USER_CHUNK, x.n_rows)):
                 if not visits or visits[u] >> p & 1:
-                    score_user(panel, b, boost, x, u, h, out)
+                    score_user(panel, b, trend, boost, x, u, h, out)
 
 
 def score_panels(

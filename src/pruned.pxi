@@ -190,13 +190,13 @@ cdef void score_items(
             work.sums[whole.pattern.indices[q]] = 0
 
 
-cdef inline real final_score(const shortlists* h, size item, real score) noexcept nogil:
-    return boosted(score, <real>h.boost[item], <real>h.lowest) if h.boost else score
-
-
 cdef inline double least_sum(const shortlists* h, size user, double max_boost) noexcept nogil:
-    """No exact sum below this reaches the user's bar, even when rounded and boosted."""
-    return h.bars[user] * (1 - 1e-6) / max_boost if h.bars[user] > 1e-30 * max_boost else -INFINITY
+    """No exact sum below this reaches the user's bar, even when rounded and adjusted.
+
+    That does not hold for the items that trend most, whose offsets are larger.
+    """
+    cdef double needed = h.bars[user] * (1 - 1e-6) / max_boost - h.max_offset
+    return needed / h.max_factor if needed > 1e-30 else -INFINITY
 
 
 cdef bint select_from(
@@ -224,8 +224,18 @@ cdef bint select_from(
         return True
     add_history(x, u, whole, part, sums, _)
 
-    for p in range(0 if n_omitted else h.n_allowed):  # the scores of 0, in the tie order
-        if below_bar(h, user, entry(0, p)):
+    for p in range(h.n_trending):  # these may win by their offsets, whatever their sums
+        j = h.order[p]
+        total, sums[j] = sums[j], 0
+        if not n_omitted or part.complete[j] or total != total:
+            offer(h, user, j, final_score(h, j, <real>total), True)
+        else:
+            work.pending[n_pending] = entry(total + slack, j)
+            n_pending += 1
+
+    for p in range(h.n_trending, 0 if n_omitted else h.n_allowed):  # the sums of 0, in the order
+        total = (1 + 1e-6) * max_boost * h.offsets[h.order[p]] if h.offsets else 0
+        if below_bar(h, user, entry(total, p)):
             break
         if sums[h.order[p]] == 0:
             offer(h, user, h.order[p], final_score(h, h.order[p], <real>0), True)
@@ -267,7 +277,7 @@ cdef inline bint settle(
     cdef double least = least_sum(h, user, max_boost)
     for p in range(n_pending):
         j = pending[p].place
-        if pending[p].score >= least and h.places[j] >= 0:
+        if h.places[j] >= 0 and (pending[p].score >= least or h.places[j] < h.n_trending):
             pending[count] = entry(final_score(h, j, <real>pending[p].score), j)
             count += 1
     sort_span(pending, count, 0, min(count, limit + 1))

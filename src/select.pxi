@@ -19,6 +19,11 @@ ctypedef struct shortlists:
     csr excluded
     csr candidates         # only for whole rows of scores
     const double* boost    # per item; null for none
+    const float* factors   # per item, of a trend: a score becomes score * factor + offset before
+    const float* offsets   # any boost. Both are at least 0, and null without a trend.
+    size n_trending        # the first places in the order, which have the largest offsets
+    double max_offset      # of the places after those
+    double max_factor
     double lowest          # the lowest finite score, which an item gets whose boost is 0
     bint not_finite
 
@@ -29,8 +34,11 @@ cdef inline real boosted(real score, real boost, real lowest) noexcept nogil:
     return lowest if (boost == 0) | (result < lowest) else result
 
 
-cdef inline double with_boost(const shortlists* h, size item, double score) noexcept nogil:
-    return boosted(score, h.boost[item], h.lowest) if h.boost else score
+cdef inline real final_score(const shortlists* h, size item, real score) noexcept nogil:
+    """The score with any trend and boost."""
+    if h.factors:
+        score = score * h.factors[item] + h.offsets[item]
+    return boosted(score, <real>h.boost[item], <real>h.lowest) if h.boost else score
 
 
 cdef inline bint below_bar(const shortlists* h, size u, entry new) noexcept nogil:
@@ -103,7 +111,11 @@ cdef void offer_row(shortlists* h, size u, real* scores, size n_items) noexcept 
     cdef uint64_t hits
     cdef double bar
     cdef const double* boost = h.boost
+    cdef const float* factors = h.factors
+    cdef const float* offsets = h.offsets
     cdef real lowest = <real>h.lowest
+    for j in range(n_items if factors else 0):
+        scores[j] = scores[j] * factors[j] + offsets[j]
     for j in range(n_items if boost else 0):
         scores[j] = boosted(scores[j], <real>boost[j], lowest)
     strike(&h.seen, u, scores)
@@ -155,7 +167,7 @@ cdef class Selection:
         self.owners = order, places, seen, excluded, candidates
         self.n_users, self.h.k, self.h.places = n_users, k, <int32_t*>address(places, 4)
         self.h.seen, self.h.excluded = borrow(seen), borrow(excluded)
-        self.h.candidates = borrow(candidates)
+        self.h.candidates, self.h.max_factor = borrow(candidates), 1
         self.h.entries = <entry*>PyMem_Malloc(n_users * (2 * k * sizeof(entry) + 16))
         if not self.h.entries:
             raise MemoryError
@@ -178,6 +190,16 @@ cdef class Selection:
         self.h.boost = <double*>address(boost, 8)
         self.h.lowest = -FLT_MAX if itemsize == 4 else -DBL_MAX
 
+    def set_trend(self, trend):
+        """Apply a `Trend` to the scores. The order must be by its offsets, times any boost."""
+        self.owners += (trend,)
+        self.h.factors = <float*>address(trend.factors, 4)
+        self.h.offsets = <float*>address(trend.offsets, 4)
+        self.h.max_factor = max(<double>trend.max_factor, 1e-30)
+        self.h.n_trending = min(4 * self.h.k + 64, self.h.n_allowed)
+        if self.h.n_trending < self.h.n_allowed:
+            self.h.max_offset = self.h.offsets[self.h.order[self.h.n_trending]]
+
     def offer_scores(self, scores, size first_user, int n_threads):
         """Offer every item to a run of users, from a row of scores each, which is overwritten."""
         cdef size u, n_users, n, itemsize = scores.itemsize
@@ -196,7 +218,7 @@ cdef class Selection:
         for u in prange(m.n_rows, nogil=True, schedule="guided", num_threads=n_threads):
             for p in range(m.indptr[u], m.indptr[u + 1]):
                 item = m.indices[p]
-                offer(&self.h, u, item, with_boost(&self.h, item, m.values[p]), True)
+                offer(&self.h, u, item, final_score(&self.h, item, <double>m.values[p]), True)
 
     def drain(self, items, scores, int n_threads):
         """Write the items, best first and padded."""

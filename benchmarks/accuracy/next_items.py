@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from benchmarks.accuracy import pairs, sequences
+from benchmarks.accuracy import pairs, sequences, trend
 from benchmarks.harness import environments, machine
 
 # A measurement yields rows of the table, each a label and a result.
@@ -14,6 +14,9 @@ Measurement = Callable[[], Iterator[tuple[str, str]]]
 def measurements(arguments: argparse.Namespace) -> dict[str, Measurement]:
     beauty, sports = ("tiny", "tiny") if arguments.tiny else ("beauty", "sports")
     return {
+        "movietweetings": partial(trend.movietweetings, arguments.tiny),
+        "repeats": partial(trend.repeats, arguments.tiny),
+        "gowalla-tune": partial(trend.gowalla, arguments.tiny),
         "beauty": partial(sequences.with_defaults, beauty),
         "beauty-neighbors": partial(sequences.with_defaults, beauty, neighbors=100),
         "beauty-tuned": partial(sequences.tuned, beauty),

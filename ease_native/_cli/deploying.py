@@ -53,10 +53,14 @@ def export(
 
 
 def _weight_tables(model: "Recommender", keep: int) -> Iterator["pa.Table"]:
+    import numpy as np
     import pyarrow as pa
 
     items, weights = Ids(model.items_), model.prune(keep).weights(sparse=True).tocoo()
     ids = pa.array(items.known, items.arrow_type)
+    trend = model.trend_
+    if trend is not None:
+        weights.data *= trend[0][weights.col]
     for start in range(0, max(1, weights.nnz), BATCH_ROWS):
         rows = slice(start, start + BATCH_ROWS)
         yield pa.table(
@@ -66,3 +70,9 @@ def _weight_tables(model: "Recommender", keep: int) -> Iterator["pa.Table"]:
                 "weight": weights.data[rows],
             }
         )
+    if trend is not None and trend[1].any():
+        # Everyone gets these terms, so they belong to no item of a history.
+        targets = np.flatnonzero(trend[1])
+        offsets = trend[1][targets].astype(weights.dtype)
+        nulls = pa.nulls(len(targets), items.arrow_type)
+        yield pa.table({"item": nulls, "target": ids.take(targets), "weight": offsets})

@@ -58,7 +58,9 @@ def report(
                 include_seen = not old.metadata_.get("serving", {}).get("exclude_seen", True)
         model = training._checked_model(name, settings, tags)
         is_random = holdout.split in ("items", "users")
-        table, record = training._read(files, options, not is_random or training.needs_times(model))
+        table, record = training._read(
+            files, options, not is_random or training.fit_needs_times(model)
+        )
         fitting = training._fit_arguments(model, table, tags, spelling)
         train, test, histories = training._split(table, holdout, model)
         result = ease_native.evaluate(

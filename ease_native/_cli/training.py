@@ -107,6 +107,11 @@ def needs_times(model: "Recommender") -> bool:
     return name_of(model) == "sequential" or model.get_params().get("half_life") is not None
 
 
+def fit_needs_times(model: "Recommender") -> bool:
+    parameters = model.get_params()
+    return needs_times(model) or bool(parameters["trend"] or parameters["trending_weight"])
+
+
 def _fit_arguments(
     model: "Recommender", table: "pa.Table", tags: Features, spelling: Spelling
 ) -> Keywords:
@@ -162,11 +167,11 @@ def fit(
         if stream:
             if name_of(model) != "ease":
                 raise ValueError(f"--stream cannot fit the model {name}; leave it out")
-            if options.get("time") or tags.features or model.half_life is not None:
-                raise ValueError("--stream takes no --time, --half-life or --features")
+            if options.get("time") or tags.features or fit_needs_times(model):
+                raise ValueError("--stream takes no --time, --half-life or --features, nor a trend")
             record = _fit_streaming(model, files, options)
         else:
-            table, record = _read(files, options, timed=needs_times(model))
+            table, record = _read(files, options, timed=fit_needs_times(model))
             model.fit(table, **_fit_arguments(model, table, tags, spelling))
         if reading:
             reading.check_positions(record)
@@ -257,7 +262,7 @@ def evaluate(
             test = test.rename_columns([model.columns_[name] or name for name in test.column_names])
         else:
             new = _checked_model(chosen, parameters.given(), tags)
-            timed = holdout.split in (None, "time", "last") or needs_times(new)
+            timed = holdout.split in (None, "time", "last") or fit_needs_times(new)
             table, _ = _read(files, options, timed)
             arguments = _fit_arguments(new, table, tags, spelling)
             train, test, histories = _split(table, holdout, new)
@@ -286,12 +291,18 @@ def tune(
     parameters: Parameters,
     holdout: Holdout,
     target: Path = TARGET,
+    model_name: groups.ModelName | None = MODEL,
     variants: bool = option(
         "Also search dropout and the other refinements, which is slower.",
         "--variants",
         default=False,
     ),
     metric: str = groups.testing("The figure to maximize, such as recall@10.", default="ndcg@20"),
+    keep_test: bool = groups.testing(
+        "Set aside a last test that nothing is chosen on, and report on that.",
+        "--keep-test",
+        default=False,
+    ),
     include_seen: bool | None = groups.INCLUDE_SEEN,
     users: bool | None = USERS,
 ) -> None:
@@ -301,18 +312,24 @@ def tune(
     """
     import pyarrow as pa
 
+    if keep_test and holdout.given("seed", "horizon"):
+        raise ValueError("--keep-test makes its own splits; leave out --split and --cutoff")
+    is_given = holdout.given("seed") and not keep_test
     options = columns.given() | minimums.given() | spelling.given()
     with reserve(target, files, tags.features, model=True):
         # The search may find a dropout, which would make a regularization of 0 valid.
-        model = _checked_model(None, parameters.given("regularization"), tags)
-        timed = holdout.split in (None, "time", "last") or needs_times(model)
+        model = _checked_model(model_name, parameters.given("regularization"), tags)
+        timed = holdout.split in (None, "time", "last") or fit_needs_times(model)
         table, record = _read(files, options, timed)
         best = ease_native.tune(
             table,
             **_fit_arguments(model, table, tags, spelling),
+            model=model,
             variants=variants,
             metric=metric,
-            split=_split(table, holdout, model) if holdout.given("seed") else None,
+            split=_split(table, holdout, model) if is_given else None,
+            horizon=holdout.horizon if keep_test else None,
+            keep_test=keep_test,
             seed=holdout.seed,
             exclude_seen=not include_seen,
             **parameters.given(),

@@ -1,16 +1,18 @@
 """What a model learns from: histories with their ids, and any times and item features."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
-from ease_native._data import _features, _interactions, _strays, _times
+from ease_native._data import _features, _interactions
 from ease_native._data._csr import Rows
 from ease_native._data._events import Events, Recency
 from ease_native._data._ids import Labels
 from ease_native._data._tables import Columns
 from ease_native._data._tie_order import TieOrder
+from ease_native._data._trend import Trend, Trends, checked_half_life
 from ease_native._errors import Message
 from ease_native._runtime._lazy import lazy
 from ease_native.typing import Array
@@ -29,6 +31,7 @@ class Dataset:
     events: Events | None = None  # They are kept only with times, or for sequences.
     recency: Recency | None = None  # How the histories have been decayed, if they have.
     recent_popularity: Array | None = None  # The popularity, decayed like the histories.
+    trend: Trend | None = None  # what recent interactions do to the scores
     tags: Rows | None = None
     numbered: bool = False  # Whether it came as a matrix, so that its ids are positions.
     retired: Array | None = None  # A matrix's forgotten items, which stay as empty columns.
@@ -38,6 +41,9 @@ class Dataset:
         """The items from the most popular now to the least, as a user without a history gets."""
         recent = self.recent_popularity if self.recency else None
         order = TieOrder.by_popularity(self.popularity if recent is None else recent)
+        if self.trend is not None:
+            items = np.lexsort((-self.popularity, -self.trend.buyers))
+            order = TieOrder.of(items, len(items), self.trend.buyers)
         return order if self.retired is None else order.restricted(None, self.retired)
 
     def decayed(self, half_life: Any) -> Self:
@@ -51,21 +57,15 @@ class Dataset:
             )
         if not len(events.times):
             return self
-        recency = Recency(
-            _times.duration(half_life, events.dated, "half_life"),
-            float(events.times.max()),
-            events.dated,
-        )
-        _strays.require_none(events, recency.half_life)
-        n_ancient = np.count_nonzero(events.times < recency.now - 1e4 * recency.half_life)
-        if n_ancient > len(events.times) / 2:  # The half-life is probably in the wrong unit.
-            raise ValueError(
-                f"half_life is {recency.half_life:g}, but most interactions are over 10,000 times "
-                f"as old. It counts {'days' if events.dated else 'in the unit of the times'}."
-            )
+        length = checked_half_life(events, half_life, "half_life")
+        recency = Recency(length, float(events.times.max()), events.dated)
         decayed = events.decayed(rows, recency)
         recent = np.bincount(rows.indices, decayed.numbers() / rows.numbers(), len(self.items))
         return replace(self, histories=decayed, recency=recency, recent_popularity=recent)
+
+    def with_trend(self, parameters: Mapping[str, Any]) -> Self:
+        """The same with the trend that the parameters ask for, in place of any former one."""
+        return replace(self, trend=Trends(self.events).of(parameters))
 
     def on_items(self, items: Labels) -> Self:
         """The same data over other items, which add some or drop unused ones but keep the order."""

@@ -5,6 +5,7 @@ import numpy as np
 from ease_native import _native
 from ease_native._data._csr import Rows
 from ease_native._data._tie_order import TieOrder
+from ease_native._data._trend import Trend
 from ease_native._runtime import _memory
 from ease_native._runtime._progress import Progress
 from ease_native._runtime._steps import spans, unreported
@@ -35,6 +36,7 @@ def _boosted_top_of_one(
     order: TieOrder,
     filters: tuple[Rows | None, Rows | None, Rows | None],
     boost: Array,
+    trend: Trend | None,
     n_threads: int,
 ) -> tuple[Array, Array] | None:
     """One history's best items without a sort of the catalogue, or None if too many scores tie.
@@ -45,6 +47,8 @@ def _boosted_top_of_one(
     for depth in (k + 8, k + 512):
         selection = _native.kernels.Selection(1, depth, order.items, order.places, *filters)
         selection.set_boost(boost, weights.dtype.itemsize)
+        if trend is not None:
+            selection.set_trend(trend)
         (items,), (scores,) = weights.top_of_one(history, selection, n_threads)
         if scores[-1] < scores[k - 1] or items[-1] < 0:
             # The sort is stable, and the padding's score keeps it last.
@@ -63,6 +67,7 @@ def rank(
     candidates: Rows | None = None,
     excluded: Rows | None = None,
     boost: Array | None = None,
+    trend: Trend | None = None,
 ) -> tuple[Array, Array]:
     """Each history's k best positions and their scores, padded with -1 and -inf."""
     n_users, n_items = histories.n_rows, weights.n_items
@@ -76,8 +81,12 @@ def rank(
         filters = histories if exclude_seen else None, excluded, candidates
         if boost is None:
             selection = _native.kernels.Selection(1, k, order.items, order.places, *filters)
+            if trend is not None:
+                selection.set_trend(trend)
             return weights.top_of_one(histories, selection, n_threads)
-        if top := _boosted_top_of_one(weights, histories, k, order, filters, boost, n_threads):
+        if top := _boosted_top_of_one(
+            weights, histories, k, order, filters, boost, trend, n_threads
+        ):
             return top
     if boost is not None:
         order = order.boosted(boost)
@@ -104,6 +113,8 @@ def rank(
                 excluded and excluded.span(users),
                 pairs := candidates and candidates.span(users),
             )
+            if trend is not None:
+                selection.set_trend(trend)
             if boost is not None:
                 selection.set_boost(boost, scores.itemsize)
             if pairs is None:
@@ -120,7 +131,9 @@ def rank(
     return positions, scores
 
 
-def predict(weights: Weights, histories: Rows, out: Array | None, n_threads: int) -> Array:
+def predict(
+    weights: Weights, histories: Rows, out: Array | None, n_threads: int, trend: Trend | None
+) -> Array:
     shape = histories.n_rows, weights.n_items
     _check_size(histories.values, weights, "a history")
     histories = weights.inputs(histories)
@@ -139,11 +152,15 @@ def predict(weights: Weights, histories: Rows, out: Array | None, n_threads: int
     direct = out.dtype == weights.dtype and out.flags.c_contiguous and out.flags.aligned
     if direct and shape[0] == 1:  # live traffic, as in `rank`
         weights.score_rows(histories, out, n_threads, unreported)
+        if trend is not None:
+            trend.apply(out)
         return out
     with Progress("Scoring", out.size) as progress:
         for users in spans(shape[0], (64 if direct else 2) * BLOCK / shape[1]):
             scores = out[users] if direct else np.empty(out[users].shape, weights.dtype)
             weights.score(histories.span(users), scores, n_threads, progress.advance)
+            if trend is not None:
+                trend.apply(scores)
             if not direct:
                 out[users] = scores
     return out

@@ -72,9 +72,12 @@ class RankedItems(TypedDict):
 
 
 class Explanation(TypedDict):
-    """The history's items and the share of each in the score, largest first."""
+    """The history's items and the share of each in the score, largest first.
 
-    items: list[Id]
+    The item null stands for the share that everyone gets for an item that is trending.
+    """
+
+    items: list[Id | None]
     shares: list[float]
     unknown: dict[str, list[Id]]
 

@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from ease_native._data import _times
 from ease_native._data._dataset import Dataset
 from ease_native._data._events import Events, Recency
 from ease_native._data._ids import Labels
 from ease_native._data._stored import StoredArrays, json_array, named_arrays, row_arrays
 from ease_native._data._tables import Columns
+from ease_native._data._trend import Trend
 from ease_native._storage import _metadata
 from ease_native._storage._metadata import Metadata
 from ease_native._weights._base import Weights
@@ -35,6 +37,9 @@ def to_arrays(
     assert weights.diagonal is not None
     if "half_life" in parameters:
         parameters = {**parameters, "half_life": data.recency and data.recency.half_life}
+    for name in ("trend_half_life", "trend_window"):
+        if parameters.get(name) is not None:  # JSON holds no timedelta
+            parameters = {**parameters, name: _times.duration(parameters[name], True, name)}
     about = {
         "model": kind,
         "parameters": parameters,
@@ -62,6 +67,11 @@ def to_arrays(
         arrays |= row_arrays("tags", data.tags)
     if data.recency is not None and data.recent_popularity is not None:
         arrays["recent_popularity"] = data.recent_popularity
+    if data.trend is not None:
+        trend = data.trend
+        arrays |= named_arrays(
+            "trend", factors=trend.factors, offsets=trend.offsets, buyers=trend.buyers
+        )
     if data.retired is not None:
         arrays["retired"] = data.retired
     arrays["contents"] = json_array(sorted(arrays))
@@ -128,10 +138,19 @@ def _read_dataset(stored: StoredArrays, about: dict[str, Any]) -> Dataset:
         events=events,
         recency=recency,
         recent_popularity=recent_popularity,
+        trend=_read_trend(stored, n_items) if "trend_factors" in stored else None,
         tags=tags,
         numbered=bool(about["numbered"]),
         retired=retired,
     )
+
+
+def _read_trend(stored: StoredArrays, n_items: int) -> Trend:
+    types = {"factors": "f4", "offsets": "f4", "buyers": "f8"}
+    parts = [stored.get(f"trend_{name}", (n_items,), dtype) for name, dtype in types.items()]
+    if not all(0 <= part.min() <= part.max() < np.inf for part in parts):
+        raise ValueError("its trend has values that are negative or not finite")
+    return Trend(*parts)
 
 
 def _positions(stored: StoredArrays, name: str, limit: int) -> Array:

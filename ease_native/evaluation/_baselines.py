@@ -15,6 +15,21 @@ RECENT_DAYS = 14
 RECENT_SHARE = 0.05  # of the interactions, where the times' unit is unknown
 
 
+def recent_window(events: Events, recent: Duration | None) -> float:
+    """How far back from the latest time the recent bestsellers are counted."""
+    times = events.times
+    assert times is not None
+    if recent is None and not events.dated:
+        first = np.quantile(times, 1 - RECENT_SHARE, method="lower")
+        before = times[times < first].max(initial=first - 1 - np.ptp(times))
+        return float(times.max() - (first + before) / 2)
+    length = _toolkit.duration(RECENT_DAYS if recent is None else recent, events.dated, "recent")
+    # A model that was loaded no longer knows which rows its events came from.
+    origin = events.origin or Provenance("the model", True, n_earlier=len(times))
+    _toolkit.refuse_stray_times(events._replace(origin=origin), length)
+    return length
+
+
 def rank(test_set: TestSet, k: int, recent: Duration | None) -> tuple[dict[str, Hits], list[str]]:
     """The baselines by name, under the test set's filters and boosts, and what to say of them."""
     data, n_items = test_set.data, len(test_set.data.items)
@@ -24,16 +39,8 @@ def rank(test_set: TestSet, k: int, recent: Duration | None) -> tuple[dict[str, 
     notes = ['"popular" ranks the items by their number of training users.']
     events = data.events
     if events is not None and events.times is not None and data.histories is not None:
-        if recent is None and not events.dated:
-            lately = events.times >= np.quantile(events.times, 1 - RECENT_SHARE, method="lower")
-        else:
-            length = _toolkit.duration(
-                RECENT_DAYS if recent is None else recent, events.dated, "recent"
-            )
-            # A model that was loaded no longer knows which rows its events came from.
-            origin = events.origin or Provenance("the model", True, n_earlier=len(events.times))
-            _toolkit.refuse_stray_times(events._replace(origin=origin), length)
-            lately = events.times > events.times.max() - length
+        length = recent_window(events, recent)
+        lately = events.times > events.times.max() - length
         order = _by_sales(test_set, events.where(lately).rows("the log").positive().column_counts())
         hits["recent"] = test_set.rank(nothing, test_set.histories, k, order, boosted=True)
         since = _toolkit.show(events.times[lately].min(), events.dated)
@@ -66,7 +73,7 @@ def _habits(test_set: TestSet) -> Rows:
     data = test_set.data
     if test_set.given is None:
         assert data.histories is not None
-        if data.events is not None:
+        if data.events is not None and data.events.times is not None:
             return test_set.of_users(_by_habit(data.histories, data.events))
     else:
         rows, events, users = test_set.given_events()

@@ -1,10 +1,9 @@
 """Measures how well a model, or any other ranking, finds held-out interactions."""
 
-import copy
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias, Unpack
 
-from ease_native import EASE, Recommendations, Recommender, _toolkit
+from ease_native import EASE, Recommendations, Recommender, _toolkit, _trials
 from ease_native._toolkit import Columns
 from ease_native.evaluation import _external_rankings, _leaks, _splits
 from ease_native.evaluation._metrics import Hits
@@ -20,6 +19,7 @@ from ease_native.typing import (
     ItemFeatures,
     Matrix,
     RecommendOptions,
+    Sequences,
 )
 
 DEPTHS = (20, 50, 100)
@@ -126,7 +126,7 @@ def evaluate(
         test_set = TestSet(state, test, histories, _as_served(model, options), n_threads)
 
         def rank_by_model(rules: TestSet) -> tuple[Hits, list[str]]:
-            return rules.rank(state.weights, rules.histories, ks[-1], rules.order), []
+            return rules.rank(state.weights, rules.histories, ks[-1], rules.order, state.trend), []
 
         rank = rank_by_model
         subject: Subject = "tuned model" if "validation" in model.metadata_ else "model"
@@ -159,15 +159,23 @@ def _as_served(model: Recommender | None, options: Mapping[str, Any]) -> dict[st
     return {**options, "exclude_seen": model._state().excludes_seen}
 
 
+def model_or_ease(model: Recommender | None) -> Recommender:
+    """The given model, or by default EASE."""
+    if model is not None and not isinstance(model, Recommender):
+        raise TypeError(f"model must be a model such as EASE() or SequentialEASE(), not {model!r}")
+    return EASE() if model is None else model
+
+
 def holdout(
-    data: Interactions,
-    model: EASE | None = None,
+    data: Interactions | Sequences,
+    model: Recommender | None = None,
     *,
     user: ColumnName | None = None,
     item: ColumnName | None = None,
     value: ColumnName | None = None,
     time: ColumnName | Matrix | None = None,
     item_features: ItemFeatures | None = None,
+    horizon: Duration | None = None,
     seed: int = 0,
     **options: Unpack[HoldoutOptions],
 ) -> Evaluation:
@@ -176,9 +184,12 @@ def holdout(
     Parameters
     ----------
     data, user, item, value, time, item_features
-        As for `EASE.fit`. The split is by time if `time` is given, and else at random.
-    model : EASE, optional
+        As for the model's `fit`. The split is by time if `time` is given, and else at random. For
+        `SequentialEASE` it holds out each user's last item.
+    model : Recommender, optional
         The new model takes its parameters, and serves as it does. It is not changed.
+    horizon : number or timedelta, optional
+        Hold out the last window of this length. A number is in days if the times are dates.
     seed : int
         The seed of a random split.
     **options
@@ -203,11 +214,12 @@ def holdout(
     """
     refuse_unknown(options, HoldoutOptions.__annotations__)
     _depths(options.get("k", DEPTHS))
-    train, test, _ = _splits.split(data, user=user, item=item, time=time, seed=seed)
-    fitted = EASE() if model is None else copy.copy(model)
-    fitted.fit(train, user=user, item=item, value=value, time=time, item_features=item_features)
+    model, columns = model_or_ease(model), Columns(user, item, value, time)
+    model.check_parameters()
+    (train, test, _), held_out = _splits.default(model, data, columns, horizon, seed)
+    fitted = _trials.fitted_copy(model, _trials.read(model, train, columns, item_features), {})
     # The two parts share no event, so there is no leak to look for.
     options["allow_overlap"] = True
     result = evaluate(fitted, test, **_as_served(model, options))
-    result.notes.append(_splits.describe(time))
+    result.notes.append(held_out)
     return result

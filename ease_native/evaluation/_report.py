@@ -179,8 +179,6 @@ class Evaluation(Comparison):
         ks: Sequence[int],
         recent: Duration | None = None,
         subject: Subject = "model",
-        metric: str | None = None,
-        n_trials: int = 1,
     ) -> None:
         known = np.diff(test_set.histories.indptr) > 0
         hits, own_notes = rank(test_set)
@@ -193,10 +191,15 @@ class Evaluation(Comparison):
             baselines, baseline_notes = _baselines.rank(relaxed, max(ks), recent)
             self.with_repeats = Comparison(rank(relaxed)[0], baselines, ks, known)
         self.notes = [" ".join(baseline_notes), *_notes(self.counts, test_set, subject), *own_notes]
-        self.metric = metric or f"ndcg@{20 if 20 in ks else min(ks)}"
-        self.verdict = _verdict.verdict(self, self.metric, subject, n_trials)
+        self._subject = subject
+        self._judge(f"ndcg@{20 if 20 in ks else min(ks)}")
         self._own_name = "rankings" if subject == "rankings" else "model"
         self._exclude_seen = test_set.exclude_seen
+
+    def _judge(self, metric: str, n_trials: int = 1) -> None:
+        """Give the verdict by this metric, on a model that was the best of so many trials."""
+        self.metric = metric
+        self.verdict = _verdict.verdict(self, metric, self._subject, n_trials)
 
     def _tables(self) -> dict[str, Comparison]:
         tables: dict[str, Comparison] = {"all": self, **self._groups()}

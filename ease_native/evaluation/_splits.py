@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from ease_native import Message, _toolkit
+from ease_native import Message, Recommender, _toolkit
 from ease_native._toolkit import Columns, Rows
 from ease_native.typing import (
     Array,
@@ -298,14 +298,25 @@ def split(
     return split_time(data, user=user, item=item, time=time)
 
 
-def describe(time: object) -> str:
-    """Say what `split` held out, for the notes of a report."""
+def default(
+    model: Recommender, data: Any, columns: Columns, horizon: Duration | None, seed: int
+) -> tuple[Split, str]:
+    """The split that `holdout` and `tune` make for this model, and a sentence on it."""
+    user, item, _, time = columns
+    if horizon is not None:
+        parts = split_time(data, None, horizon, user=user, item=item, time=time)
+        return parts, f"The last window of length {horizon} was held out."
+    if model._kind == "SequentialEASE":
+        parts = split_last(data, user=user, item=item, time=time)
+        return parts, "Each user's last item was held out."
     if time is None:
-        return (
+        return split_items(data, user=user, item=item, seed=seed), (
             "A random fifth of each user's items was held out. If the data has times, name their "
             "column: a split by time is stricter."
         )
-    return "The latest tenth of the interactions was held out, with any others of the same time."
+    return split_time(data, user=user, item=item, time=time), (
+        "The latest tenth of the interactions was held out, with any others of the same time."
+    )
 
 
 def split_last(

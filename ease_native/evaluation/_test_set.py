@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from ease_native import Message, _toolkit
-from ease_native._toolkit import Columns, Dataset, Events, Labels, Rows, TieOrder, Weights
+from ease_native._toolkit import Columns, Dataset, Events, Labels, Rows, TieOrder, Trend, Weights
 from ease_native.evaluation._metrics import Hits
 from ease_native.typing import (
     Array,
@@ -94,6 +94,20 @@ class TestSet:
         """The same pairs and filters, but that a ranker may offer what a user already has."""
         other = copy.copy(self)
         other.exclude_seen = False
+        return other
+
+    def sample(self, n_users: int, seed: int) -> Self:
+        """The same test for at most this many of its users, chosen at random."""
+        if self.relevant.n_rows <= n_users:
+            return self
+        chosen = np.random.default_rng(seed).choice(self.relevant.n_rows, n_users, replace=False)
+        chosen, other = np.sort(chosen).astype(np.int32), copy.copy(self)
+        other.evaluated_users = self.evaluated_users[chosen]
+        other.relevant = self.relevant.take(chosen)
+        other.candidates = self.candidates and self.candidates.take(chosen)
+        other.excluded = self.excluded and self.excluded.take(chosen)
+        other._origin = None if self._origin is None else self._origin[chosen]
+        other.histories = self.histories.take(chosen, other._origin)
         return other
 
     def columns_of(self, table: Any) -> Columns:
@@ -186,7 +200,13 @@ class TestSet:
         return np.asarray(is_cold[self.positions[self.relevant.indices]])
 
     def rank(
-        self, weights: Weights, histories: Rows, k: int, order: TieOrder, boosted: bool = False
+        self,
+        weights: Weights,
+        histories: Rows,
+        k: int,
+        order: TieOrder,
+        trend: Trend | None = None,
+        boosted: bool = False,
     ) -> Hits:
         """Rank under the test set's rules. `boosted` says that the boosts are already applied."""
         positions, _ = _toolkit.rank(
@@ -199,6 +219,7 @@ class TestSet:
             self.candidates,
             self.excluded,
             None if boosted else self.boost,
+            trend=trend,
         )
         return self.hits(self.places[positions])
 

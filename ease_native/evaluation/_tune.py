@@ -1,41 +1,32 @@
-"""Which λ, and which variant?"""
+"""Finds a model's best parameters on a validation split."""
 
-import logging
-import math
 import textwrap
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias, Unpack
+from typing import Any, Unpack
 
-from ease_native import EASE, PrecisionError, _toolkit
-from ease_native._toolkit import Columns, Dataset, Progress, Rows, TieOrder, Weights
-from ease_native._trials import Trials
-from ease_native.evaluation import _leaks, _metrics, _search, _splits
-from ease_native.evaluation._evaluate import EvaluateOptions
+from ease_native import Message, Recommender, _toolkit, _trials
+from ease_native._toolkit import Columns
+from ease_native.evaluation import _leaks, _metrics, _splits
+from ease_native.evaluation._evaluate import EvaluateOptions, evaluate, model_or_ease
 from ease_native.evaluation._printing import WIDTH
-from ease_native.evaluation._report import Evaluation, has_common_repeats
-from ease_native.evaluation._search import Point
-from ease_native.evaluation._space import SCALES, SEARCHES, VARIANTS, Space
+from ease_native.evaluation._report import Evaluation
 from ease_native.evaluation._splits import Split
 from ease_native.evaluation._test_set import TestSet, refuse_unknown
-from ease_native.parameters import ParameterKeywords, checked
-from ease_native.typing import (
-    ColumnName,
-    Interactions,
-    ItemFeatures,
-    Matrix,
-)
-
-logger = logging.getLogger("ease_native")
-
-# About how often a search of the scales ranks with each inverse.
-RANKINGS_PER_FIT = 6
-
-HitsByRule: TypeAlias = dict[bool, _metrics.Hits]  # by the value of exclude_seen
+from ease_native.evaluation._tuner import Best, Tuner
+from ease_native.parameters import Declaration, ParameterKeywords, checked, declarations
+from ease_native.typing import ColumnName, Duration, Interactions, ItemFeatures, Matrix, Sequences
 
 
 class TuneOptions(ParameterKeywords, EvaluateOptions, total=False):
+    """The parameters that `tune` can hold fixed, and the options of its validation."""
+
     regularization: float
+    decay: float
+    floor: float
+    reverse: float
+    n_pairs: int
+    pair_regularization: float
 
 
 @dataclass(frozen=True)
@@ -44,34 +35,38 @@ class Tuning:
 
     Attributes
     ----------
-    model : EASE
-        The best, fitted on all the data. It serves with the `exclude_seen` that it was tuned with,
-        and keeps the validation's scores and verdict in `metadata_`.
+    model : Recommender
+        The best model, fitted on all the data. It serves with the `exclude_seen` that it was tuned
+        with, and keeps the validation's scores and verdict in `metadata_`.
     params : dict
         Its parameters that were searched or given.
     metric : str
         The metric that the search went by.
     trials : list of dicts
-        In order: the searched parameters, the "score", and the number of the "fit" that served it.
+        Each trial's searched parameters, its "score", and the number of the "fit" that served it.
     validation : Evaluation
         The best trial beside the baselines. Its verdict allows for the choice among many trials.
+    test : Evaluation or None
+        With `keep_test`, how the chosen parameters do on data that played no part in the choice.
     """
 
-    model: EASE
+    model: Recommender
     params: dict[str, Any]
     metric: str
     trials: list[dict[str, Any]] = field(repr=False)
     validation: Evaluation = field(repr=False)
+    test: Evaluation | None = field(default=None, repr=False)
 
     def __str__(self) -> str:
         effort = f"{len(self.trials)} trials, from {self.trials[-1]['fit']} fits"
         chosen = textwrap.fill(f"{self.model!r} is the best by {self.metric} of {effort}.", WIDTH)
-        return f"{chosen}\n\n{self.validation}"
+        return f"{chosen}\n\n{self.validation if self.test is None else self.test}"
 
 
 def tune(
-    data: Interactions,
+    data: Interactions | Sequences,
     *,
+    model: Recommender | None = None,
     user: ColumnName | None = None,
     item: ColumnName | None = None,
     value: ColumnName | None = None,
@@ -79,30 +74,43 @@ def tune(
     item_features: ItemFeatures | None = None,
     variants: bool | Collection[str] = False,
     metric: str = "ndcg@20",
+    horizon: Duration | None = None,
     split: Split | None = None,
+    keep_test: bool = False,
     seed: int = 0,
     **settings: Unpack[TuneOptions],
 ) -> Tuning:
     """Find the best parameters on a validation split, and fit all the data with them.
 
-    It searches `regularization`, in about six fits; with times `half_life` too, and with item
-    features `feature_weight`.
+    For EASE it searches `regularization`, in about six fits. With times it also searches
+    `half_life` and the trend, and never returns a model that loses to the recent bestsellers on
+    the validation. With item features it searches `feature_weight`.
 
     Parameters
     ----------
     data, user, item, value, time, item_features
-        As for `EASE.fit`. Keep any test set out of it.
+        As for the model's `fit`. Keep any test set of your own out of it.
+    model : Recommender, optional
+        The kind of model, such as `SequentialEASE()`; by default `EASE()`. Its parameters that
+        differ from their defaults are held fixed. It is not changed.
     variants : bool or list of names
-        Also search these of dropout, user_damping, item_damping, popularity_penalty, max_diagonal
-        and nonnegative, or all of them. The last four take no further fits.
+        Also search these of EASE's dropout, user_damping, item_damping, popularity_penalty,
+        max_diagonal and nonnegative, or all of them. The last four take no further fits.
     metric : str
-        One of `evaluate`'s.
+        The metric of `evaluate` to maximize.
+    horizon : number or timedelta, optional
+        How long the model will serve before its next fit. The validation is then the last window
+        of this length. A number is in days if the times are dates.
     split : Split, optional
-        Of `data`, to validate on. By default `evaluation.split`: by time, if there are times.
+        A split of `data` to validate on. By default it is `evaluation.split`, which goes by time
+        if there are times, and for `SequentialEASE` it is `evaluation.split_last`.
+    keep_test : bool
+        First set aside a test, as the validation is then set aside from the rest, and report on
+        that. It takes one more fit, and gives a figure that nothing was chosen on.
     seed : int
-        The seed of that default split, where it is random.
+        The seed of a random split, and of the sample of 10,000 users that trials are scored on.
     **settings
-        Parameters of `EASE`, which are held fixed, and options of `evaluate`.
+        Parameters of the model, which are held fixed, and options of `evaluate`.
 
     Returns
     -------
@@ -112,7 +120,9 @@ def tune(
     Raises
     ------
     ValueError
-        If the train part or the histories of `split` hold its test.
+        If a parameter is out of its range, or the train part or histories of `split` hold its test.
+    TypeError
+        If a keyword is misspelt, or `split` comes with `horizon` or `keep_test`.
 
     Examples
     --------
@@ -122,54 +132,102 @@ def tune(
     >>> best.model.regularization == best.params["regularization"]
     True
     """
+    model, columns = model_or_ease(model), Columns(user, item, value, time)
     name, k = _metrics.parse(metric)
-    refuse_unknown(settings, TuneOptions.__annotations__)
+    metric, declared = f"{name}@{k}", declarations(type(model))
+    refuse_unknown(settings, [*declared, *EvaluateOptions.__annotations__])
+    if split is not None and (horizon is not None or keep_test):
+        text = "{horizon=} and {keep_test=} make their own splits, so leave out {split=}"
+        raise TypeError(Message(text))
     options: dict[str, Any] = dict(settings)
-    defaults = EASE().get_params()
-    fixed = {key: options.pop(key) for key in defaults if key in options}
-    names = _names(variants, time is not None, item_features is not None, fixed)
-    start = defaults | fixed
+    start, defaults = {key: getattr(model, key) for key in declared}, model._parameter_class
+    fixed = {key: start[key] for key in start if start[key] != getattr(defaults, key)}
+    fixed |= {key: options.pop(key) for key in declared if key in options}
+    searched = _searched(declared, variants, time is not None, item_features is not None, fixed)
+    start |= fixed
     # Only a searched dropout may make up for a regularization of 0.
-    checked(start | ({"dropout": 0.5} if "dropout" in names else {}))
-    n_threads = _toolkit.thread_count(start["n_threads"])
-    data, is_given = _toolkit.collected(data), split is not None
+    checked(start | ({"dropout": 0.5} if "dropout" in searched else {}), defaults)
+
+    def read(part: Any) -> _toolkit.Dataset:
+        return _trials.read(model, part, columns, item_features)
+
+    data = before_test = _toolkit.collected(data)
+    held_out, is_given = "The split was given.", split is not None
     if split is None:
-        split = _splits.split(data, user=user, item=item, time=time, seed=seed)
+        split, held_out = _splits.default(model, data, columns, horizon, seed)
+        if keep_test:
+            before_test, test, _ = split
+            split, _ = _splits.default(model, before_test, columns, horizon, seed + 1)
     split = Split(*map(_toolkit.collected, split))
-    train = _toolkit.read_dataset(split.train, Columns(user, item, value, time), item_features)
     recent, allow_overlap = options.pop("recent", None), options.pop("allow_overlap", False)
-    test_set = TestSet(train, split.test, split.histories, options, n_threads)
+    n_threads = _toolkit.thread_count(start["n_threads"])
+    test_set = TestSet(read(split.train), split.test, split.histories, options, n_threads)
     if is_given and not allow_overlap:
         _leaks.refuse_leaks(test_set, repeats_are_possible=not _shares_rows(split, data))
-    search = _Search(test_set, names, start, name, k)
-    best, hits = search.run()
-    metric, exclude_seen = f"{name}@{k}", test_set.exclude_seen
-    validation = Evaluation(
-        test_set,
-        lambda rules: (hits[rules.exclude_seen], []),
-        [k],
+    tuner = Tuner(model, test_set, searched, start, (name, k), seed)
+    best = tuner.or_bestsellers(tuner.run(), recent)
+    validation = _validation(tuner, best, recent, [] if is_given else [held_out])
+    chosen, trials, exclude_seen = best.parameters, tuner.trials, test_set.exclude_seen
+    del tuner, test_set, split, best  # The next fit may need their memory.
+
+    notes = {
+        "serving": {"exclude_seen": exclude_seen},
+        "validation": _summary(validation, held_out),
+    }
+    tested = None
+    if keep_test:
+        earlier = _trials.fitted_copy(model, read(before_test), chosen).annotate(**notes)
+        tested = evaluate(earlier, test, k=k, recent=recent, allow_overlap=True, **options)
+        tested._judge(metric)
+        tested.notes.append(f"{held_out} It played no part in the choice of the parameters.")
+        notes["test"] = _summary(tested, held_out)
+        del earlier
+    fitted = _trials.fitted_copy(model, read(data), chosen).annotate(**notes)
+    shown = [key for key in chosen if key in searched or key in fixed or chosen[key] != start[key]]
+    return Tuning(fitted, {key: chosen[key] for key in shown}, metric, trials, validation, tested)
+
+
+def _searched(
+    declared: dict[str, Declaration],
+    variants: bool | Collection[str],
+    has_times: bool,
+    has_features: bool,
+    fixed: Collection[str],
+) -> dict[str, Declaration]:
+    """The declarations of the parameters to search."""
+    when = {name: of.search.when for name, of in declared.items() if of.search}
+    known = [name for name in when if when[name] == "variants"]
+    if isinstance(variants, bool):
+        variants = known if variants else ()
+    elif isinstance(variants, str) or not set(variants) <= set(known):
+        choices = f"True, False or a list from {', '.join(known)}" if known else "False here"
+        raise ValueError(f"variants must be {choices}, not {variants!r}")
+    given = {"always": True, "times": has_times, "features": has_features, "variants": False}
+    names = [*(name for name in when if given[when[name]]), *variants]
+    return {name: declared[name] for name in names if name not in fixed}
+
+
+def _validation(tuner: Tuner, best: Best, recent: Duration | None, notes: list[str]) -> Evaluation:
+    """The best trial beside the baselines, with notes on how it was found."""
+    result = Evaluation(
+        tuner.test_set,
+        lambda rules: (best.hits[rules.exclude_seen], []),
+        [tuner.k],
         recent,
         "tuned model",
-        metric,
-        len(search.trials),
     )
-    held_out = "The split was given." if is_given else _splits.describe(time)
-    validation.notes += [
-        *([] if is_given else [held_out]),
-        "The parameters were chosen on this split, so the verdict asks for a wider lead.",
-    ]
-    trials = search.trials
-    if "nonnegative" in names and not any(trial["nonnegative"] for trial in trials):
-        validation.notes.append("nonnegative was not tried, as dense weights do not fit in memory.")
-    del search, test_set, train, split
-    model = EASE(**best).fit(
-        data, user=user, item=item, value=value, time=time, item_features=item_features
-    )
-    model.annotate(
-        serving={"exclude_seen": exclude_seen}, validation=_summary(validation, held_out)
-    )
-    params = {key: best[key] for key in best if key in names or key in fixed}
-    return Tuning(model, params, metric, trials, validation)
+    result._judge(f"{tuner.metric}@{tuner.k}", len(tuner.trials))
+    notes.append("The parameters were chosen on this split, so the verdict asks for a wider lead.")
+    if tuner.sample is not tuner.test_set:
+        notes.append(f"The trials were scored on {tuner.sample.relevant.n_rows:,} of these users.")
+    if tuner.n_guiding_fits:
+        notes.append(f"{tuner.n_guiding_fits} approximate fits guided the search.")
+    if "nonnegative" in tuner.names and not any(trial["nonnegative"] for trial in tuner.trials):
+        notes.append("nonnegative was not tried, as dense weights do not fit in memory.")
+    if best.parameters["trending_weight"] == _toolkit.ONLY_TRENDING:
+        notes.append("No trial beat the recent bestsellers, so the model recommends those.")
+    result.notes += notes
+    return result
 
 
 def _shares_rows(split: Split, data: Any) -> bool:
@@ -179,109 +237,13 @@ def _shares_rows(split: Split, data: Any) -> bool:
     return len(split.train) < len(data) < len(split.train) + len(split.test)
 
 
-def _summary(validation: Evaluation, split: str) -> dict[str, Any]:
-    """What a model keeps of its validation: plain figures and text, and no user's id."""
+def _summary(result: Evaluation, split: str) -> dict[str, Any]:
+    """What a model keeps of an evaluation: plain figures and text, and no user's id."""
     return {
-        "metric": validation.metric,
-        "scores": dict(validation),
-        "baselines": {name: dict(scores) for name, scores in validation.baselines.items()},
+        "metric": result.metric,
+        "scores": dict(result),
+        "baselines": {name: dict(scores) for name, scores in result.baselines.items()},
         "split": split,
-        "counts": validation.counts,
-        "verdict": validation.verdict,
+        "counts": result.counts,
+        "verdict": result.verdict,
     }
-
-
-def _names(variants: Any, timed: bool, tagged: bool, fixed: dict[str, Any]) -> list[str]:
-    if isinstance(variants, bool):
-        variants = VARIANTS if variants else ()
-    elif isinstance(variants, str) or not set(variants) <= set(VARIANTS):
-        raise ValueError(
-            f"variants must be True, False or a list from {', '.join(VARIANTS)}, not {variants!r}"
-        )
-    given = {"always": True, "times": timed, "features": tagged, "variants": False}
-    names = [name for name, search in SEARCHES.items() if given[search.when]]
-    return [name for name in [*names, *variants] if name not in fixed]
-
-
-class _Search:
-    """An outer search over the inverses, and for each an inner one over its scales."""
-
-    def __init__(
-        self, test_set: TestSet, names: list[str], start: dict[str, Any], metric: str, k: int
-    ) -> None:
-        self.test_set, self.names, self.metric, self.k = test_set, names, metric, k
-        self.space = Space(test_set.data, names, start)
-        self.scales = {name: axis for name, axis in SCALES.items() if name in names}
-        self.trials: list[dict[str, Any]] = []
-        self.fits: dict[tuple[Any, ...], float] = {}
-        self.best: tuple[float, dict[str, Any], HitsByRule] | None = None
-        self.ranks_repeats_too = test_set.exclude_seen and has_common_repeats(test_set)
-        self.failure: PrecisionError | None = None
-        self.fitter = Trials()
-
-    def run(self) -> tuple[dict[str, Any], HitsByRule]:
-        n_axes = len(self.space.axes)
-        with Progress("Tuning", 6 * n_axes + 1) as self.progress:
-            _search.climb(self._fit, self.space.axes, *((2, 1) if n_axes > 1 else (1, 3)))
-        if self.best is None:
-            assert self.failure is not None
-            raise self.failure
-        return self.best[1:]
-
-    def _fit(self, point: Point) -> float:
-        data = self.test_set.data.decayed(self.space.half_life(point))
-        parameters = self.space.parameters(point, data)
-        key = tuple(parameters.values())
-        if key not in self.fits:
-            self.fits[key] = -math.inf
-            try:
-                self.fits[key] = self._best_scales(data, parameters)
-            except PrecisionError as error:
-                logger.info("Skipped a trial: %s", error)
-                self.failure = error.with_traceback(None)
-            self.progress.advance(1)
-        return self.fits[key]
-
-    def _best_scales(self, data: Dataset, parameters: dict[str, Any]) -> float:
-        histories, order = self.test_set.histories_in(data), self.test_set.order_in(data)
-        tries_nonnegative, parameters = "nonnegative" in self.names, dict(parameters)
-        # Only dense weights can drop their negatives, so those are worth any price.
-        n_rankings = math.inf if tries_nonnegative else RANKINGS_PER_FIT * bool(self.scales)
-        self.fitter.solve(data, parameters, histories, n_rankings)
-
-        def score(scales: Point) -> float:
-            trial = parameters | {name: round(x, 3) + 0.0 for name, x in scales.items()}
-            return self._record(trial, self.fitter.weights(trial), histories, order)
-
-        # Dropping the negative weights cannot be undone, so the signed ones go first. The scales
-        # are searched for whichever has been better so far.
-        leader = dict(parameters) if self.best is None else self.best[1]
-        scales, scores = {name: leader[name] for name in self.scales}, []
-        for dropped in [False, True] if tries_nonnegative else [False]:
-            if dropped:
-                if not self.fitter.drop_negative():
-                    break
-                parameters["nonnegative"] = True
-            axes = {name: axis._replace(start=scales[name]) for name, axis in self.scales.items()}
-            is_behind = tries_nonnegative and dropped != leader["nonnegative"]
-            scales, best = _search.climb(score, axes, 0 if is_behind else 1 + (self.best is None))
-            scores.append(best)
-        return max(scores)
-
-    def _record(
-        self, parameters: dict[str, Any], weights: Weights, histories: Rows, order: TieOrder
-    ) -> float:
-        """Score one trial, and keep its hits if it is the best so far."""
-        hits = self.test_set.rank(weights, histories, self.k, order)
-        score = float(hits.per_user(self.metric, self.k).mean())
-        searched = {name: parameters[name] for name in self.names}
-        self.trials.append({**searched, "score": score, "fit": len(self.fits)})
-        logger.info("Trial %d: %s", len(self.trials), self.trials[-1])
-        if self.best is None or score > self.best[0]:
-            by_rule = {self.test_set.exclude_seen: hits}
-            if self.ranks_repeats_too:  # for the second table, while these weights exist
-                by_rule[False] = self.test_set.with_repeats().rank(
-                    weights, histories, self.k, order
-                )
-            self.best = score, parameters, by_rule
-        return score

@@ -16,12 +16,12 @@ CHANCE = 0.05
 ADVICE = {
     "model": {
         "popular": "tune the model, as its regularization may not suit this data",
-        "recent": "tune the model with times, so that a half-life favours what sells now",
+        "recent": "tune the model with times, so that a trend favours what sells now",
         "buy again": "tune the variant max_diagonal with seen items allowed",
     },
     "tuned model": {
         "popular": "tune the variants too or add item features, and else serve the bestsellers",
-        "recent": "refit often and boost recent bestsellers, or serve those instead",
+        "recent": "refit often, as what sells now matters more here than a user's history",
         "buy again": "offer users their own items first, and the model's for what is new to them",
     },
     "rankings": {

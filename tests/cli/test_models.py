@@ -86,3 +86,23 @@ def test_mistakes_are_explained(clicks, command, line, message):
     clicks.drop(columns="time").to_csv("plain.csv", index=False)
     SequentialEASE().fit(clicks, **COLUMNS).save("old.npz")
     assert message in command(line, status=1)
+
+
+def test_tune_takes_a_model_and_keeps_a_test(command):
+    fixed = "--decay 0.5 --floor 0.1 --reverse 0 --dropout 0.5 --trend 0 --trending-weight 0"
+    command(f"tune clicks.csv --model sequential {fixed} --keep-test -o m.npz")
+    model = Recommender.load("m.npz")
+    assert (type(model), model.decay) == (SequentialEASE, 0.5)
+    assert model.metadata_["test"]["split"] == "Each user's last item was held out."
+    refusal = command("tune clicks.csv --keep-test --split items -o m.npz", status=1)
+    assert "--keep-test makes its own splits" in refusal
+
+
+def test_a_trend_is_fitted_explained_and_exported(command):
+    command("fit clicks.csv --trend 1 --trending-weight 0.5 -o m.npz")
+    scores = Recommender.load("m.npz").predict([["p1"]])[0]
+    weights = pd.read_csv(io.StringIO(command("export m.npz --format csv")))
+    own = weights[weights["item"].isna() | (weights["item"] == "p1")]
+    assert own.groupby("target")["weight"].sum().to_numpy() == pytest.approx(scores, abs=1e-6)
+    shares = pd.read_csv(io.StringIO(command("explain m.npz p0 --history p1 --format csv")))
+    assert shares["share"].sum() == pytest.approx(scores[0], abs=1e-6)

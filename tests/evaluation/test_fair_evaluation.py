@@ -63,9 +63,8 @@ def test_other_rankings_and_tune_get_the_second_table_too(model, result):
         TEST["user"].unique(), k=100, exclude_seen=False, unknown_users="popular"
     )
     assert evaluate(everything, TEST, k=10, train=TRAIN, **TIMED).records() == result.records()
-    best = tune(
-        SHOP, **TIMED, split=(TRAIN, TEST), metric="ndcg@10", regularization=20, half_life=None
-    )
+    fixed = {"regularization": 20, "half_life": None, "trend": 0, "trending_weight": 0}
+    best = tune(SHOP, **TIMED, split=(TRAIN, TEST), metric="ndcg@10", **fixed)
     assert best.validation.records() == result.records()
     assert "with_repeats" in {row["table"] for row in result.records()}
 

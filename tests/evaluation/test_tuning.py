@@ -115,7 +115,7 @@ def test_times_bring_a_time_split_and_a_half_life():
     for seed, days in ((1, (0, 300)), (2, (300, 360))):
         users, items = tastes(seed=seed).nonzero()
         parts.append(pd.DataFrame({"u": users, "i": items, "t": rng.uniform(*days, len(users))}))
-    columns = {"user": "u", "item": "i", "time": "t"}
+    columns = {"user": "u", "item": "i", "time": "t", "trend": 0, "trending_weight": 0}
     best, plain = (tune(pd.concat(parts), **columns, **more) for more in ({}, {"half_life": None}))
     assert best.params["half_life"] < 150
     assert plain.model.half_life is None
