@@ -165,10 +165,8 @@ def _read_events(stored: StoredArrays, shape: tuple[int, int], dated: bool) -> E
     items = _positions(stored, "log_items", shape[1])
     if len(items) != len(users):
         raise ValueError("log_users and log_items differ in length")
-    values, times = (
-        stored.optional("log_values", len(users)),
-        stored.optional("log_times", len(users)),
-    )
+    values = stored.optional("log_values", len(users))
+    times = stored.optional("log_times", len(users))
     return Events(users, items, shape, values, times, dated)
 
 

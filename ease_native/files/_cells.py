@@ -134,12 +134,17 @@ class Column:
 
     def plain_bytes(self) -> bytes | None:
         """The lowest and highest byte of ids that need no tidying, if the first rows' are such."""
-        if not self.sample or not (self.source.is_text and self.source.n_rows):
+        if not self.sample or not self.source.n_rows or self.type != "VARCHAR":
             return None
         cells = "".join(self.sample)
         if re.fullmatch("[0-9]+", cells):
             return b"09"
         return b"-~" if re.fullmatch(r"[\--~]+", cells) else None
+
+    def untidied(self) -> str:
+        """The cell as it is. In delimited text, DuckDB has already made an empty one null."""
+        is_ready = self.source.is_text or self.has_integer_type()
+        return f"c{self.at}" if is_ready else f"nullif(c{self.at}, '')"
 
     def id(self) -> str:
         """The id as a filter compares it with a number."""
@@ -222,11 +227,7 @@ class Column:
     def or_fail(self, value: str, cell: str, expected: str, required: bool) -> str:
         """The value, or an error if it is null although the cell is filled or required."""
         empty = f"{cell} IS NULL OR {cell}::VARCHAR IN ({NULLS})"
-        missing = failure(
-            "{name} has an empty cell; leave such rows out with {where=}", name=self.name
-        )
-        otherwise, wrong = (
-            missing if required else "NULL",
-            self.fail(cell, "which is not " + expected),
-        )
-        return f"coalesce({value}, CASE WHEN {empty} THEN {otherwise} ELSE {wrong} END)"
+        missing = "{name} has an empty cell; leave such rows out with {where=}"
+        if_empty = failure(missing, name=self.name) if required else "NULL"
+        wrong = self.fail(cell, "which is not " + expected)
+        return f"coalesce({value}, CASE WHEN {empty} THEN {if_empty} ELSE {wrong} END)"

@@ -73,9 +73,7 @@ def refuse_lists(rows: Cells, wanted: Wanted, label: str) -> None:
         all(wanted.get(role, "") is None for role in _names.IDS)
         and max(lengths, default=0) > len(wanted)
         and max(lengths.values()) < 0.9 * lengths.total()
-        and not any(
-            _names.matches(row, role, None) for row in rows[:MAX_TITLE_ROWS] for role in _names.IDS
-        )
+        and not any(_names.has_obvious(row, _names.IDS) for row in rows[:MAX_TITLE_ROWS])
     ):
         first = _shown(next(row for row in rows if len(row) > 1))
         template = (
@@ -96,7 +94,7 @@ def _shown(row: list[str]) -> list[str]:
 def _header_checks(names: list[str], sample: Cells) -> dict[str, str]:
     """A row that was taken for names because numbers stand below it must stay unlike all rows."""
     numeric = _numeric_columns(names, sample)
-    if not numeric or any(_names.matches(names, role, None) for role in _names.OBVIOUS):
+    if not numeric or _names.has_obvious(names):
         return {}
     same = [f"trim(c{at}) = {literal(name)}" for at, name in enumerate(names) if name]
     no_number = " AND ".join(
@@ -154,9 +152,7 @@ def _are_names(top: list[str], below: Cells, label: str) -> bool:
         pairs = list(zip(top, columns, strict=False))
         if _has_number(top) or any(name in column for name, column in pairs):
             return False
-        if _numeric_columns(top, below) or any(
-            _names.matches(top, role, None) for role in _names.OBVIOUS
-        ):
+        if _numeric_columns(top, below) or _names.has_obvious(top):
             return True
         if sum(map(bool, top)) == 1:  # a list, with delimiters after its ids
             return False

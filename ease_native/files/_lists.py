@@ -28,12 +28,9 @@ def read(path: str, copy: str, file: InputFile, options: Options) -> Source:
                 # The digest keeps a basket apart from that on the same line of another file.
                 user = f"{number}@{file.digests[0][:12]}"
             elif len(user := cells.pop(0)) > MAX_USER_CHARS:
-                problem = (
-                    f"line {number} starts with a user of more than {MAX_USER_CHARS:,} characters"
-                )
-                raise refusal(
-                    "{label}: {problem}; check {delimiter=}", label=label, problem=problem
-                )
+                problem = f"starts with a user of more than {MAX_USER_CHARS:,} characters"
+                start = f"{label}: line {number} {problem}"
+                raise refusal("{start}; check {delimiter=}", start=start)
             items = list(filter(str.strip, cells)) or [""]  # so that the line is counted
             writer.writerows(zip(repeat(user), items))
             n_rows += len(items)
@@ -64,9 +61,7 @@ def _lines(
             if is_first:
                 is_first = False
                 names = [cell.rstrip("0123456789s()") for cell in cells[:2]]
-                if options.header is None and any(
-                    _names.matches(names, role, None) for role in _names.IDS
-                ):
+                if options.header is None and _names.has_obvious(names, _names.IDS):
                     raise refusal("{label}: " + HEADER_DOUBT, label=label, row=repr(line[:60]))
                 if options.header:
                     continue

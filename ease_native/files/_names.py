@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from ease_native._errors import Argument, Message, MissingColumnError
 from ease_native.files._options import ColumnChoice
@@ -70,6 +70,11 @@ def matches(names: Sequence[str], role: str, wanted: ColumnChoice) -> list[int]:
             own = [names[at] for at in found]
             return [at for at in found if role not in IDS or not _is_label(names[at], own)]
     return []
+
+
+def has_obvious(names: Sequence[str], roles: Iterable[str] = OBVIOUS) -> bool:
+    """Whether any of these names is an obvious one for one of the roles."""
+    return any(matches(names, role, None) for role in roles)
 
 
 def _is_label(name: str, rivals: list[str]) -> bool:

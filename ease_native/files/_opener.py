@@ -2,9 +2,8 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 
 from duckdb import DuckDBPyConnection
@@ -48,19 +47,10 @@ class Opener:
             yield _parquet.read(self.database, [path], [{}], label)
         elif kind == "workbook":
             yield from _workbook.read(self.database, path, label, self.wanted, self.options)
-        elif kind == "json":
-            yield self._text(partial(_json.read, self.database, label=label), path, label)
         elif is_lists:
             yield _lists.read(self._tidied(path, label), self._new_copy(), file, self.options)
         else:
-            read = partial(
-                _delimited.read,
-                self.database,
-                label=label,
-                wanted=self.wanted,
-                options=self.options,
-            )
-            yield self._text(read, path, label)
+            yield self._text(kind, path, label)
         while self._copies:
             os.remove(self._copies.pop())
 
@@ -94,8 +84,14 @@ class Opener:
             mark = None
         return path, mark or SUFFIXES.get(name.suffix, "text")
 
-    def _text(self, read: Callable[[str], Source], path: str, label: str) -> Source:
+    def _text(self, kind: str, path: str, label: str) -> Source:
         """Most files are read where they lie. A tidied copy is for those that DuckDB rejects."""
+
+        def read(path: str) -> Source:
+            if kind == "json":
+                return _json.read(self.database, path, label)
+            return _delimited.read(self.database, path, label, self.wanted, self.options)
+
         if self.options.encoding:
             return read(self._tidied(path, label))
         try:

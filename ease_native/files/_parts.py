@@ -143,9 +143,8 @@ def _check_alike(first: Part, other: Part) -> None:
             both=f"{other.label} and {first.label}",
         )
     users = [str(part.query.columns.get("user")) for part in (first, other)]
-    if _names.is_basket(users[0]) != _names.is_basket(users[1]) and not any(
-        map(str.isdecimal, users)
-    ):
+    are_named = not any(map(str.isdecimal, users))
+    if are_named and _names.is_basket(users[0]) != _names.is_basket(users[1]):
         raise refusal(
             "the user column is {differs}; name one that both files have with {user=}",
             differs=f"{users[0]!r} in {first.label}, but {users[1]!r} in {other.label}",

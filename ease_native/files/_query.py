@@ -1,7 +1,6 @@
 """The query that reads one source: the wanted columns, and what becomes of each row."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import NamedTuple
 
 from ease_native.files import _dates, _names, _where
@@ -50,20 +49,12 @@ def _places(source: Source, wanted: Wanted) -> dict[str, int]:
     return places
 
 
-def _in_filter(column: Column, kind: str) -> str:
-    if kind == "time":
-        times = _dates.times(column, required=False)
-        return times.finish(times.parsed)
-    return column.number(required=False) if kind == "number" else column.text()
-
-
 def _filter(source: Source, decisions: Decisions, named: set[int], strict: bool) -> str:
     """The filter's SQL. The columns that it mentions are added to `named`."""
 
     def mention(at: int, kind: str) -> str:
         named.add(at)
-        column = Column(source, at, decisions, source.sql, strict)
-        return _where.typed(column, kind, partial(_in_filter, column))
+        return _where.typed(Column(source, at, decisions, source.sql, strict), kind)
 
     where = decisions.options.where or []
     conditions = [where] if isinstance(where, str) else where
@@ -71,9 +62,9 @@ def _filter(source: Source, decisions: Decisions, named: set[int], strict: bool)
     return f"({' AND '.join(parts)})"
 
 
-def _is_missing(role: str, column: Column, digits_only: bool) -> str:
+def _is_missing(role: str, digits_only: bool) -> str:
     """A condition for an id that is empty, or is a word for "none" such as NULL."""
-    if digits_only or column.has_integer_type():
+    if digits_only:
         return f"_{role} IS NULL"
     words = [word for word in NULL_WORDS if role == "user" or word not in ITEM_WORDS]
     listed, longest = ", ".join(map(literal, words)), max(map(len, words))
@@ -96,11 +87,12 @@ def _judged(
     """
     decisions = next(iter(ids.values())).decisions
     as_given = {role for role, c in ids.items() if role in untidied or c.has_integer_type()}
-    tidy = [f"{f'c{c.at}' if role in as_given else c.text()} AS _{role}" for role, c in ids.items()]
+    in_digits = {r for r, c in ids.items() if untidied.get(r) == b"09" or c.has_integer_type()}
+    tidy = [f"{c.untidied() if r in as_given else c.text()} AS _{r}" for r, c in ids.items()]
     rows = f"(SELECT *, {', '.join(tidy)} FROM {source.sql})"
     repeats = (f"_{role} = {literal(source.names[column.at])}" for role, column in ids.items())
     is_header = " AND ".join(repeats) if source.is_text and any(source.names) else "false"
-    missing = (_is_missing(role, c, untidied.get(role) == b"09") for role, c in ids.items())
+    missing = (_is_missing(role, role in in_digits) for role in ids)
     tests = [(is_header, HEADER), (" OR ".join(missing), NO_ID)]
     if decisions.options.where:
         # A cell that the filter cannot read is an error only if the row's fate depends on it.
@@ -112,11 +104,13 @@ def _judged(
         if at not in named:
             named.add(at)
             tests.append((Column(source, at, decisions, rows).is_negative(), RETURN))
-    tests += [
-        (c.check_digits(f"_{role}"), NO_ID) for role, c in ids.items() if role not in as_given
-    ]
+    tests += [(ids[role].check_digits(f"_{role}"), NO_ID) for role in ids if role not in in_digits]
     cases = " ".join(f"WHEN {test} THEN {status}" for test, status in tests)
     return f"(SELECT *, (CASE {cases} ELSE {KEPT} END)::TINYINT AS status FROM {rows})"
+
+
+def _name_or_number(names: list[str], at: int) -> str | int:
+    return names[at] if names[at] and names.count(names[at]) == 1 else at + 1
 
 
 def build(
@@ -154,14 +148,10 @@ def build(
         decisions.notes += [f"{word!r} in {item.name} is taken as an id" for word in words]
     selected = ", ".join(f'{sql} AS "{role}"' for role, sql in results.items())
     chosen = ", ".join(f"{role} {column.name}" for role, column in columns.items())
-    names = source.names
     return Query(
         f"SELECT {selected}, status FROM {rows}",
         "; ".join([source.about, chosen, *dict.fromkeys(decisions.notes)]),
-        {
-            r: names[at] if names[at] and names.count(names[at]) == 1 else at + 1
-            for r, at in places.items()
-        },
+        {role: _name_or_number(source.names, at) for role, at in places.items()},
         decisions.settled,
         {role for role, column in ids.items() if column.is_integer()},
         untidied,

@@ -152,10 +152,9 @@ class Reader:
             agree = len({_names.plain(str(name)) for name in found}) == 1
             if column := found[0] if agree else given:
                 columns[role] = column
+        self._record.options = _record.options_to_remember(columns, loader.options, loader.assume)
         minimums = {"min_items": min_items, "min_users": min_users}
-        self._record.options = _record.options_to_remember(
-            columns, loader.options, loader.assume, minimums
-        )
+        self._record.options |= {name: least for name, least in minimums.items() if least > 1}
 
     def kept(self, min_items: int = 1, min_users: int = 1) -> str:
         """A query for the rows that stay, after saying what became of the others."""
@@ -202,7 +201,6 @@ class Reader:
             )
             for bucket in sorted(Path(folder).iterdir()):
                 pattern = literal(os.path.join(glob.escape(str(bucket)), "*"))
-                yield from self.batches(
-                    f"FROM read_parquet({pattern}, hive_partitioning=false)", n_rows
-                )
+                rows = f"FROM read_parquet({pattern}, hive_partitioning=false)"
+                yield from self.batches(rows, n_rows)
                 shutil.rmtree(bucket)

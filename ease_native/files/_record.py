@@ -74,10 +74,7 @@ def unseen(files: Sequence[InputFile], record: ReadingRecord) -> list[InputFile]
 
 
 def options_to_remember(
-    columns: Mapping[str, str | int],
-    options: Options,
-    assume: Mapping[str, str],
-    minimums: Mapping[str, int],
+    columns: Mapping[str, str | int], options: Options, assume: Mapping[str, str]
 ) -> dict[str, OptionValue]:
     """What says which rows and cells are meant is binding. How they were spelled is assumed."""
     given = {name: value for name, value in asdict(options).items() if value not in (None, (), [])}
@@ -90,5 +87,4 @@ def options_to_remember(
     if all(isinstance(column, str) for column in columns.values()):
         spellings.append("delimiter")
     assumed = {**assume, **{name: given.pop(name) for name in spellings if name in given}}
-    limits = {name: least for name, least in minimums.items() if least > 1}
-    return {**columns, **given, **limits, **({"assume": assumed} if assumed else {})}
+    return {**columns, **given, **({"assume": assumed} if assumed else {})}

@@ -10,7 +10,7 @@ from itertools import pairwise
 
 import duckdb
 
-from ease_native.files import _names
+from ease_native.files import _dates, _names
 from ease_native.files._cells import NULLS, Column
 from ease_native.files._database import connect
 from ease_native.files._errors import refusal
@@ -96,8 +96,8 @@ def _type_beside(tokens: list[tuple[str, str]], at: int) -> str:
     return "either"
 
 
-def typed(column: Column, kind: str, as_kind: Callable[[str], str]) -> str:
-    """The SQL for one mention. `as_kind` gives the column as "text", "number" or "time"."""
+def typed(column: Column, kind: str) -> str:
+    """The SQL for one mention, as the kind that `_type_beside` found for it."""
     cells = column.present
     numeric = bool(cells) and all(re.fullmatch(r"[-+]?[\d.,]+", cell) for cell in cells)
     dated = bool(cells) and all(
@@ -122,7 +122,10 @@ def typed(column: Column, kind: str, as_kind: Callable[[str], str]) -> str:
         )
     if kind in ("either", "id"):
         kind = "number" if numeric else "time" if dated else "text"
-    return as_kind("number" if kind == "whole" else kind)
+    if kind == "time":
+        times = _dates.times(column, required=False)
+        return times.finish(times.parsed)
+    return column.number(required=False) if kind in ("number", "whole") else column.text()
 
 
 def translate(

@@ -94,9 +94,8 @@ def _sheet(
         for at, is_long in long.items():
             is_rounded = pc.and_(is_long, pc.is_valid(flags[at])).fill_null(False)
             texts = [f"{float(n):.16E}" for n in columns[at].filter(is_rounded).to_pylist()]
-            columns[at] = pc.replace_with_mask(
-                columns[at], is_rounded, pa.array(texts, columns[at].type)
-            )
+            spelled = pa.array(texts, columns[at].type)
+            columns[at] = pc.replace_with_mask(columns[at], is_rounded, spelled)
     cells = pa.table(columns, [f"c{at}" for at in range(len(columns))])[table.n_skipped :]
     database.register(sheet := f"sheet_{uuid.uuid4().hex}", cells)
     sql = _layout.checked(sheet, table.checks)

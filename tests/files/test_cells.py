@@ -308,5 +308,28 @@ def test_floats_that_cannot_tell_ids_apart_are_refused(tmp_path, kind, large):
     assert read_interactions(path, where="item = 'a'")["user"].to_pylist() == [1]
 
 
+@pytest.mark.parametrize(
+    "text", ["user,item\n9007199254740994.0,a\n", '{"user": "9007199254740994.0", "item": "a"}\n']
+)
+def test_a_rounded_id_is_refused_although_it_needs_no_tidying(tmp_path, text):
+    (path := tmp_path / "orders").write_text(text)
+    with pytest.raises(ValueError, match="has lost digits"):
+        read_interactions(path)
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "parquet"])
+@pytest.mark.parametrize("usual", ["7", "u7"])
+def test_late_ids_are_tidied_in_json_and_parquet(tmp_path, suffix, usual):
+    def last_users(cell):
+        table = pa.table({"user": [usual] * 1500 + [cell], "item": ["a"] * 1501})
+        files.write_tables([table], path := tmp_path / f"orders.{suffix}")
+        return read_interactions(path)["user"].to_pylist()[1499:]
+
+    assert last_users(" 8 ") == [usual, "8"]
+    for missing in ("", None, "NULL"):
+        with pytest.warns(UserWarning, match="1 of the 1,501 rows have no user"):
+            assert last_users(missing) == [usual]
+
+
 def test_accents_are_the_same_however_they_are_stored(among):
     assert among("user,item", "u,cr\xe8me", "u,cre\u0300me", "item") == ["cr\xe8me"]
