@@ -128,7 +128,8 @@ class EASE(Parameters, Recommender):
         if distribute is None:
             return self._new_state(self._read(X, columns, item_features))
         settings = Settings.checked(parameters := self._parameters())
-        data = self._read(X, columns, item_features).decayed(settings.half_life)
+        data = self._read(X, columns, item_features).with_trend(parameters)
+        data = data.decayed(settings.half_life)
         weights = _solver.fit_distributed(Problem.of_data(data, settings), distribute)
         return State.of(data, parameters, weights, _metadata.of_new_fit())
 

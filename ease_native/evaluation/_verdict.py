@@ -17,10 +17,10 @@ ADVICE = {
     "model": {
         "popular": "tune the model, as its regularization may not suit this data",
         "recent": "tune the model with times, so that a trend favours what sells now",
-        "buy again": "tune the variant max_diagonal with seen items allowed",
+        "buy again": "tune with seen items allowed, as in the manual's recipe for repeat purchases",
     },
     "tuned model": {
-        "popular": "tune the variants too or add item features, and else serve the bestsellers",
+        "popular": "try EASE with its variants or item features, and else serve the bestsellers",
         "recent": "refit often, as what sells now matters more here than a user's history",
         "buy again": "offer users their own items first, and the model's for what is new to them",
     },

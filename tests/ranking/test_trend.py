@@ -116,6 +116,12 @@ def test_new_visitors_get_what_is_trending(trend, tmp_path):
         assert form.recommend(histories=[[]], k=1, boost={"new": 0}).items.tolist() == [["old"]]
 
 
+def test_a_distributed_fit_has_the_trend():
+    model = EASE(20, neighbors=3, **TREND)
+    model.fit(ORDERS, **COLUMNS, distribute=lambda task: [task(0, 1, 1)])
+    assert np.array(model.trend_) == pytest.approx(np.array(formula(ORDERS, **TREND)))
+
+
 def test_a_trend_needs_times_that_it_can_trust():
     with pytest.raises(ValueError, match="a trend needs the interactions' times; pass time="):
         EASE(trend=1).fit([[1, 1], [1, 0]])
