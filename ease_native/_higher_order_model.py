@@ -103,7 +103,29 @@ class HigherOrderEASE(HigherOrderParameters, Recommender):
         return state.items.ids[members], np.array(weights.matrix[weights.n_items :])
 
     def prune(self, keep: int = 200) -> Self:
-        """Raises TypeError, as pruned weights have no place for pairs. Prune an `EASE` instead."""
+        """Refuse, because pruned weights have no place for pairs. Prune an `EASE` instead.
+
+        Parameters
+        ----------
+        keep : int
+            Unused.
+
+        Returns
+        -------
+        HigherOrderEASE
+            Never, as it always raises.
+
+        Raises
+        ------
+        TypeError
+            Always.
+
+        Examples
+        --------
+        >>> HigherOrderEASE().prune()
+        Traceback (most recent call last):
+        TypeError: a higher-order model cannot be pruned; lower n_pairs, or prune plain EASE
+        """
         raise TypeError(
             "a higher-order model cannot be pruned or exported, as a sparse matrix of weights has "
             "no place for its pairs; use plain EASE for that"
