@@ -12,6 +12,7 @@ __version__ = "0.2.0"
 # Each is imported at its first use, so that the command's help need not wait for SciPy.
 _HOMES = {
     "Argument": "_errors",
+    "Audience": "_ranking._results",
     "DamagedModelError": "_errors",
     "EASE": "_model",
     "GramAccumulator": "_linalg._accumulator",
@@ -54,6 +55,7 @@ if TYPE_CHECKING:
     from ease_native._linalg._accumulator import GramAccumulator as GramAccumulator
     from ease_native._model import EASE as EASE
     from ease_native._native import instruction_set as instruction_set
+    from ease_native._ranking._results import Audience as Audience
     from ease_native._ranking._results import Recommendations as Recommendations
     from ease_native._recommender import Recommender as Recommender
     from ease_native._sequential_model import SequentialEASE as SequentialEASE

@@ -15,8 +15,9 @@ from ease_native._data._ids import as_list
 from ease_native._data._tables import Columns
 from ease_native._errors import DamagedModelError, Message, NotFittedError
 from ease_native._estimator import Estimator
-from ease_native._ranking import _rank, _request
-from ease_native._ranking._results import Recommendations
+from ease_native._ranking import _audience, _rank, _request
+from ease_native._ranking._results import Audience, Recommendations
+from ease_native._ranking._rules import Rules
 from ease_native._runtime import _threads
 from ease_native._runtime._checks import positive_int
 from ease_native._state import State
@@ -30,6 +31,7 @@ from ease_native.typing import (
     Array,
     Boost,
     FilePath,
+    Groups,
     Histories,
     History,
     Id,
@@ -37,6 +39,7 @@ from ease_native.typing import (
     ItemFeatures,
     Json,
     Moment,
+    Reserve,
 )
 
 
@@ -215,13 +218,16 @@ class Recommender(Estimator):
         candidates: Histories | None = None,
         exclude: Histories | None = None,
         boost: Boost | None = None,
+        groups: Groups | None = None,
+        max_per_group: int | None = None,
+        reserve: Reserve | None = None,
         unknown_users: Literal["raise", "popular"] = "raise",
     ) -> Recommendations:
         """Find the k best items for every training user, for some of them, or for any histories.
 
-        Filters and boosts can be combined, and they apply before the list is cut at k. Of two items
-        with equal scores, the more popular comes first, and then the earlier in `items_`. Unknown
-        items in a history or a filter are skipped.
+        Filters, boosts and rules can be combined, and they apply before the list is cut at k. Of
+        two items with equal scores, the more popular comes first, and then the earlier in `items_`.
+        Unknown items in a history, a filter or a rule are skipped.
 
         Parameters
         ----------
@@ -246,6 +252,16 @@ class Recommender(Estimator):
         boost : dict, pandas Series or array, optional
             A factor for each item: by id, or one per item in the order of `items_`. Above 1 it
             promotes the item, below 1 it demotes it, and 0 puts it last.
+        groups : dict, pandas Series or array, optional
+            The group of each item, such as its category or brand: by id, or one per item in the
+            order of `items_`. An item that is left out, or whose group is missing, is in no group.
+        max_per_group : int, optional
+            The most items of any one of `groups` in a list. The list is what a walk down the full
+            ranking would collect if it passed over every item whose group is full.
+        reserve : (list of ids, int), optional
+            Some items and a number n, such as `(new_items, 2)`. The best n of those items that the
+            filters and the cap allow are sure of a place. The list stays in the order of its
+            scores, so items that need their reserved place come last.
         unknown_users : {"raise", "popular"}
             With "popular", an unknown user has an empty history and gets the most popular items.
 
@@ -281,7 +297,8 @@ class Recommender(Estimator):
             without = _request.per_user_filter(state, exclude, "exclude", ids, rows.n_rows)
         elif deny is not None and rows.n_rows == 1:  # which saves a pass over the catalogue
             without, deny = _request.one_row(state, deny, "deny"), None
-        positions, scores = _rank.rank(
+        rules = Rules.read(state.items, groups, max_per_group, reserve)
+        positions, scores = (_rank.rank if rules is None else rules.rank)(
             state.weights,
             rows,
             k,
@@ -290,8 +307,8 @@ class Recommender(Estimator):
             exclude_seen,
             only,
             without,
-            None if boost is None else _request.multipliers(state, boost),
-            state.trend,
+            boost=None if boost is None else _request.multipliers(state, boost),
+            trend=state.trend,
         )
         return Recommendations(ids, positions, scores, state.items.ids)
 
@@ -340,6 +357,9 @@ class Recommender(Estimator):
         allow: Ids | None = None,
         deny: Ids | None = None,
         boost: Boost | None = None,
+        groups: Groups | None = None,
+        max_per_group: int | None = None,
+        reserve: Reserve | None = None,
     ) -> Recommendations:
         """Find, for each item, the k others to which it gives the most weight.
 
@@ -349,8 +369,8 @@ class Recommender(Estimator):
             The items to ask about. By default it is all of them.
         k : int
             The number of similar items for each.
-        allow, deny, boost : optional
-            Filters and factors for the similar items, as in `recommend`.
+        allow, deny, boost, groups, max_per_group, reserve : optional
+            Filters, factors and rules for the similar items, as in `recommend`.
 
         Returns
         -------
@@ -377,7 +397,8 @@ class Recommender(Estimator):
             asked = np.arange(len(state.items), dtype=np.int32)
         else:
             asked = state.items.require(as_list(items, "items"), "items")
-        ranked = _rank.rank(
+        rules = Rules.read(state.items, groups, max_per_group, reserve)
+        ranked = (_rank.rank if rules is None else rules.rank)(
             state.weights,
             Rows.units(asked, len(state.items)),
             k,
@@ -387,6 +408,75 @@ class Recommender(Estimator):
         )
         ids = state.items.ids
         return Recommendations(ids[asked], *ranked, ids, ("item", "similar_item"))
+
+    def audience(
+        self,
+        items: Ids,
+        k: int = 10,
+        *,
+        exclude_seen: bool | None = None,
+        allow: Ids | None = None,
+        deny: Ids | None = None,
+    ) -> Audience:
+        """Find, for each item, the k training users to offer it to: those who score it highest.
+
+        The scores are those of `recommend`, but only one column of the weights is read for each
+        item. Of two users with equal scores, the earlier in `users_` comes first.
+
+        Parameters
+        ----------
+        items : list of ids
+            The items to offer.
+        k : int
+            The number of users for each item.
+        exclude_seen : bool, optional
+            Leave out the users who already have the item. The default is as in `recommend`.
+        allow : list of ids, optional
+            The only users who may be chosen, such as those who agreed to get mail.
+        deny : list of ids, optional
+            Users who are never chosen. Unknown users in either list are skipped.
+
+        Returns
+        -------
+        Audience
+            One row of k users and their scores for each item, best first.
+
+        Raises
+        ------
+        NotFittedError
+            If the model has not been fitted.
+        UnknownIdError
+            If one of `items` is unknown.
+        ValueError
+            If the model holds no users.
+
+        Examples
+        --------
+        >>> from ease_native import EASE
+        >>> model = EASE(regularization=1).fit([[1, 1, 0], [1, 0, 1], [1, 1, 1], [1, 0, 0]])
+        >>> model.audience([2], k=2).users.tolist()
+        [[0, 3]]
+        """
+        state, k = self._state(), positive_int("k", k)
+        if state.users is None or state.histories is None:
+            raise ValueError(
+                Message(
+                    "this model has no users to choose from, as it came from fit_gram or was saved "
+                    "with {include_users=False}; fit one that keeps them"
+                )
+            )
+        asked = state.items.require(as_list(items, "items"), "items")
+        ranked = _audience.rank_users(
+            state.weights,
+            state.histories,
+            asked,
+            k,
+            _request.user_order(state.users, allow, deny),
+            state.excludes_seen if exclude_seen is None else exclude_seen,
+            state.trend,
+            _threads.resolve(self.n_threads),
+        )
+        return Audience(state.items.ids[asked], *ranked, state.users.ids)
 
     def explain(self, history: History, item: Id) -> dict[Id | None, float]:
         """Show how much each item of a history adds to the score of one item.

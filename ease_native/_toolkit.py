@@ -25,6 +25,7 @@ from ease_native._data._trend import DEFAULT_HALF_LIFE_DAYS, ONLY_TRENDING, Tren
 from ease_native._ranking._rank import rank
 from ease_native._ranking._request import given, histories, matched, multipliers
 from ease_native._ranking._request import per_user_filter, tie_order
+from ease_native._ranking._rules import Rules, shortened
 from ease_native._runtime._checks import in_range, positive_int, warn
 from ease_native._runtime._progress import Progress
 from ease_native._runtime._steps import spans

@@ -66,6 +66,12 @@ ItemFeatures: TypeAlias = Table | Mapping[Any, Iterable[Hashable]] | Matrix
 Boost: TypeAlias = Mapping[Any, float] | Sequence[float] | ArrayLike
 """A factor for each item: a dict or pandas Series by id, or numbers in the order of `items_`."""
 
+Groups: TypeAlias = Mapping[Any, Hashable] | Sequence[Hashable] | ArrayLike
+"""The group of each item: a dict or pandas Series by id, or groups in the order of `items_`."""
+
+Reserve: TypeAlias = tuple[Ids, int]
+"""Some items, and the number of places in each list that they get at least."""
+
 Moment: TypeAlias = date | np.datetime64 | str | float
 """A point in time: a date, a datetime, ISO text, or a number in the unit of the data's times."""
 
@@ -88,6 +94,9 @@ class RecommendOptions(TypedDict, total=False):
     candidates: Histories | None
     exclude: Histories | None
     boost: Boost | None
+    groups: Groups | None
+    max_per_group: int | None
+    reserve: Reserve | None
     unknown_users: Literal["raise", "popular"]
 
 

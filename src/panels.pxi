@@ -84,7 +84,8 @@ cdef inline void offset_maxima(columns b, const shortlists* h, real* largest) no
 
 
 cdef inline uint64_t promising(
-    const real* maxima, const real* offsets, const csr* x, size u, double bar
+    const real* maxima, const real* offsets, const csr* x, size u, const shortlists* h,
+    const size* item_groups,
 ) noexcept nogil:
     """Bit p says that panel p may hold a score above the bar. Rounding keeps that order."""
     cdef real bounds[MAX_WIDTH]
@@ -92,12 +93,18 @@ cdef inline uint64_t promising(
     sum_panel(maxima, x, u, bounds)
     for p in range(panel_width(maxima)):
         bounds[p] += offsets[p]
-    return above(bounds, bar)
+    cdef uint64_t hopeful = above(bounds, panel_bar(h, u, -1))
+    cdef uint64_t left = hopeful if h.cap.n_large else 0
+    while left:
+        p, left = lowest_bit(left), left & (left - 1)
+        if bounds[p] <= panel_bar(h, u, item_groups[p]):
+            hopeful ^= <uint64_t>1 << p
+    return hopeful
 
 
 cdef inline void score_user(
     const real* panel, columns b, const real* trend, const real* boost, const csr* x, size u,
-    shortlists* h, real* out,
+    shortlists* h, size item_group, real* out,
 ) noexcept nogil:
     """`trend` has the factors of the panel's columns, then their offsets. Null means none."""
     cdef real sums[MAX_WIDTH]
@@ -110,7 +117,7 @@ cdef inline void score_user(
                 sums[c] = sums[c] * trend[c] + trend[MAX_WIDTH + c]
         for c in range(b.count if boost else 0):
             sums[c] = boosted(sums[c], boost[c], <real>h.lowest)
-        hits = above(sums, h.bars[u]) & <uint64_t>-1 >> (64 - b.count)
+        hits = above(sums, panel_bar(h, u, item_group)) & <uint64_t>-1 >> (64 - b.count)
         while hits:
             offer(h, u, b.items[lowest_bit(hits)], sums[lowest_bit(hits)], True)
             hits &= hits - 1
@@ -132,6 +139,10 @@ cdef void score_group(
     cdef real offsets_of_panels[MAX_WIDTH]
     cdef real* offsets = &offsets_of_panels[0]
     cdef columns b
+    cdef size item_groups[MAX_WIDTH]
+    for p in range(width):
+        b = cut(group, min(p * width, group.count - 1), width)
+        item_groups[p] = common_group(&h.cap, b.items, b.count) if h and h.cap.groups else -1
     memset(trend_of_panel, 0, sizeof(trend_of_panel))
     if visits:
         offset_maxima(group, h, offsets)
@@ -139,7 +150,7 @@ cdef void score_group(
             pack_maxima(group, h, top, panel)
         for u in prange(x.n_rows, schedule="guided", num_threads=n_threads):
             cut_to_k(h, u)
-            visits[u] = promising(panel, offsets, x, u, h.bars[u])
+            visits[u] = promising(panel, offsets, x, u, h, item_groups)
             visited |= visits[u]
     for p in range((group.count + width - 1) // width):
         if visits and not visited >> p & 1:
@@ -154,7 +165,7 @@ cdef void score_group(
         for first in prange(0, x.n_rows, USER_CHUNK, schedule="guided", num_threads=n_threads):
             for u in range(first, min(first + USER_CHUNK, x.n_rows)):
                 if not visits or visits[u] >> p & 1:
-                    score_user(panel, b, trend, boost, x, u, h, out)
+                    score_user(panel, b, trend, boost, x, u, h, item_groups[p], out)
 
 
 def score_panels(

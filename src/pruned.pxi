@@ -199,6 +199,28 @@ cdef inline double least_sum(const shortlists* h, size user, double max_boost) n
     return needed / h.max_factor if needed > 1e-30 else -INFINITY
 
 
+cdef inline void offer_zeros(
+    shortlists* h, size user, const double* sums, double max_boost, real _
+) noexcept nogil:
+    """Offer the items whose sums are 0, in the tie order, for as long as they can enter.
+
+    Under a cap, each large group has a run of its own, which ends once that group is full.
+    """
+    cdef const caps* c = &h.cap
+    cdef size run, at, stop, place, item
+    cdef entry best
+    for run in range(c.n_large + 1):
+        stop = c.run_ends[run] if c.runs else h.n_allowed
+        for at in range(c.run_ends[run - 1] if run else 0, stop):
+            place = c.runs[at] if c.runs else at
+            item = h.order[place]
+            best = entry((1 + 1e-6) * max_boost * h.offsets[item] if h.offsets else 0, place)
+            if below_bar(h, user, best) or (run and crowded_out(c, user, item, best)):
+                break
+            if sums[item] == 0 and place >= h.n_trending:
+                offer(h, user, item, final_score(h, item, <real>0), True)
+
+
 cdef bint select_from(
     const csr* x, size u, const excerpt* whole, const excerpt* part, shortlists* h, size user,
     double max_boost, workspace work, real _,
@@ -233,12 +255,8 @@ cdef bint select_from(
             work.pending[n_pending] = entry(total + slack, j)
             n_pending += 1
 
-    for p in range(h.n_trending, 0 if n_omitted else h.n_allowed):  # the sums of 0, in the order
-        total = (1 + 1e-6) * max_boost * h.offsets[h.order[p]] if h.offsets else 0
-        if below_bar(h, user, entry(total, p)):
-            break
-        if sums[h.order[p]] == 0:
-            offer(h, user, h.order[p], final_score(h, h.order[p], <real>0), True)
+    if not n_omitted:
+        offer_zeros(h, user, sums, max_boost, _)
 
     least = least_sum(h, user, max_boost) - slack
     for p in range(x.indptr[u], x.indptr[u + 1]):

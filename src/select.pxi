@@ -25,6 +25,7 @@ ctypedef struct shortlists:
     double max_offset      # of the places after those
     double max_factor
     double lowest          # the lowest finite score, which an item gets whose boost is 0
+    caps cap
     bint not_finite
 
 
@@ -45,11 +46,26 @@ cdef inline bint below_bar(const shortlists* h, size u, entry new) noexcept nogi
     return worse(new, entry(h.bars[u], h.bar_places[u]))
 
 
+cdef inline double panel_bar(const shortlists* h, size u, size group) noexcept nogil:
+    """What a score in a panel must be above. `group` is that of all its items, or -1.
+
+    Items come in the tie order, so they lose their ties. Under a cap that holds only within groups.
+    """
+    if not h.cap.groups:
+        return h.bars[u]
+    return max(just_below(h.bars[u]), tally_of(&h.cap, u, group).bar if group >= 0 else -INFINITY)
+
+
 cdef void cut_to_k(shortlists* h, size u) noexcept nogil:
     cdef entry* entries = h.entries + 2 * h.k * u
-    if h.counts[u] <= h.k:
+    if h.cap.groups:
+        h.counts[u] = <int32_t>keep_under_cap(&h.cap, u, h.order, entries, h.counts[u], h.k)
+        if h.counts[u] < h.k:
+            return
+    elif h.counts[u] <= h.k:
         return
-    sort_span(entries, h.counts[u], h.k - 1, h.k)
+    else:
+        sort_span(entries, h.counts[u], h.k - 1, h.k)
     h.counts[u] = <int32_t>h.k
     h.bars[u], h.bar_places[u] = entries[h.k - 1].score, <int32_t>entries[h.k - 1].place
 
@@ -61,6 +77,8 @@ cdef inline bint contains(const csr* m, size u, size item) noexcept nogil:
 cdef inline void offer(shortlists* h, size u, size item, double score, bint filter) noexcept nogil:
     cdef entry new = entry(score, h.places[item])
     if new.place < 0 or below_bar(h, u, new):
+        return
+    if h.cap.groups and crowded_out(&h.cap, u, item, new):
         return
     if filter and (contains(&h.seen, u, item) or contains(&h.excluded, u, item)):
         return
@@ -126,14 +144,14 @@ cdef void offer_row(shortlists* h, size u, real* scores, size n_items) noexcept 
         return
     for j in range(n_items if h.n_allowed < n_items else 0):
         scores[j] = -INFINITY if places[j] < 0 else scores[j]
-    bar, j = first_bar(scores, n_items, h.k), 0
+    bar, j = -INFINITY if h.cap.groups else first_bar(scores, n_items, h.k), 0
     if bar > -INFINITY:
         h.bars[u], h.bar_places[u] = bar, INT32_MAX
     while j + width <= n_items:
         # These items come in no useful order, so a score at the bar may still win its tie.
-        bar = h.bars[u]
-        bar = bar - fabs(bar) * 1e-6 - 1e-37 if bar > -FLT_MAX / 2 else -INFINITY
-        hits = above(scores + j, bar)
+        hits = above(scores + j, just_below(h.bars[u]))
+        if hits and h.cap.n_large:
+            hits = less_crowded_out(&h.cap, u, scores, j, hits)
         while hits:
             offer(h, u, j + lowest_bit(hits), scores[j + lowest_bit(hits)], False)
             hits &= hits - 1
@@ -146,6 +164,8 @@ cdef inline void drain_user(
     shortlists* h, size u, size k, int32_t* items, real* scores
 ) noexcept nogil:
     cdef entry* entries = h.entries + 2 * h.k * u
+    if h.cap.groups:
+        cut_to_k(h, u)
     cdef size r, count = min(h.counts[u], h.k)
     sort_span(entries, h.counts[u], 0, count)
     for r in range(count):
@@ -179,6 +199,7 @@ cdef class Selection:
 
     def __dealloc__(self):
         PyMem_Free(self.h.entries)
+        PyMem_Free(self.h.cap.tallies)
 
     @property
     def k(self):
@@ -199,6 +220,21 @@ cdef class Selection:
         self.h.n_trending = min(4 * self.h.k + 64, self.h.n_allowed)
         if self.h.n_trending < self.h.n_allowed:
             self.h.max_offset = self.h.offsets[self.h.order[self.h.n_trending]]
+
+    def set_cap(self, groups, size n_groups, size limit, members, runs, run_ends):
+        """Keep at most `limit` items of each group, as in the struct `caps`. Call it only once."""
+        cdef caps* c = &self.h.cap
+        cdef size u
+        self.owners += groups, members, runs, run_ends
+        c.limit, c.n_slots = limit, 1 << (3 * min(n_groups, self.h.k) // 2).bit_length()
+        c.tallies = <group_tally*>PyMem_Malloc(self.n_users * c.n_slots * sizeof(group_tally))
+        if not c.tallies:
+            raise MemoryError
+        for u in range(self.n_users):
+            clear_tallies(c, u)
+        c.groups, c.members = <int32_t*>address(groups, 4), <uint8_t*>address(members, 1)
+        c.n_large, c.n_member_bytes = members.shape
+        c.runs, c.run_ends = <int64_t*>address(runs, 8), <int64_t*>address(run_ends, 8)
 
     def offer_scores(self, scores, size first_user, int n_threads):
         """Offer every item to a run of users, from a row of scores each, which is overwritten."""

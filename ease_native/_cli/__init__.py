@@ -39,6 +39,7 @@ for _command in (
     training.fit,
     querying.recommend,
     querying.similar,
+    querying.audience,
     querying.explain,
     training.evaluate,
     training.tune,
@@ -56,6 +57,7 @@ for _command in (
 _OPTIONS = {
     Argument("exclude_seen", "False"): "--include-seen",
     Argument("include_users", "False"): "--no-users",
+    Argument("group"): "--group-column",
     Argument("header"): "--header or --no-header",
     Argument("histories"): "--history",
     Argument("items"): "--item",
@@ -63,7 +65,7 @@ _OPTIONS = {
     Argument("title"): "--title-column",
 }
 # In these commands --user and --item are ids, so the columns have other options.
-_QUERIES = ("recommend", "similar", "explain", "forget")
+_QUERIES = ("recommend", "similar", "audience", "explain", "forget")
 
 
 def _as_option(command: str, argument: Argument) -> str:

@@ -183,10 +183,26 @@ class Filters(Group):
     deny: Texts = ranking("Never offer this item. Repeatable.", metavar="ITEM")
     deny_file: Texts = ranking("Never offer the items in this file.", metavar="FILE")
     boost: Texts = ranking("Raise or lower items by their factors in this file.", metavar="FILE")
+    groups: Texts = ranking("A file of each item's group, such as its category.", metavar="FILE")
+    group_column: str | None = ranking("The groups' column in --groups.", metavar="COLUMN")
+    max_per_group: int | None = ranking("The most items of one of --groups in a list.", min=1)
+    reserve: Texts = ranking("Let this item have a reserved place. Repeatable.", metavar="ITEM")
+    reserve_file: Texts = ranking("Reserve places for the items in this file.", metavar="FILE")
+    reserve_places: int | None = ranking(
+        "How many places in each list go to the best of the reserved items. By default, 1.", min=1
+    )
 
     @property
     def files(self) -> list[str]:
-        return [*(self.allow_file or ()), *(self.deny_file or ()), *(self.boost or ())]
+        lists = self.allow_file, self.deny_file, self.boost, self.groups, self.reserve_file
+        return [name for names in lists for name in names or ()]
+
+    def check(self) -> None:
+        """Refuse an option that would have no effect without another."""
+        if bool(self.groups) != bool(self.max_per_group) or (self.group_column and not self.groups):
+            raise ValueError("--groups FILE and --max-per-group N go together")
+        if self.reserve_places and not (self.reserve or self.reserve_file):
+            raise ValueError("--reserve-places needs the items, as --reserve or --reserve-file")
 
 
 class Lookup(Group):

@@ -52,8 +52,14 @@ class Reader:
         return dict(zip(first["item"].to_pylist(), first[f"{role}_first"].to_pylist(), strict=True))
 
     def filters(self, given: Filters) -> Keywords:
+        given.check()
         options: Keywords = {}
-        for name in ("allow", "deny"):
+        for name in ("allow", "deny", "reserve"):
             ids = self.listed("item", getattr(given, name), getattr(given, f"{name}_file"))
             options[name] = None if ids is None else self.items.many(ids, f"items to {name}")
+        if options["reserve"] is not None:
+            options["reserve"] = options["reserve"], given.reserve_places or 1
+        if given.groups:
+            options["groups"] = self.by_item(given.groups, "group", given.group_column)
+            options["max_per_group"] = given.max_per_group
         return options | {"boost": given.boost and self.by_item(given.boost, "boost")}

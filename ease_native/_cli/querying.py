@@ -148,6 +148,34 @@ def similar(
         show(tables, out, reader)
 
 
+def audience(
+    model_file: ModelFile,
+    items: Annotated[list[str], Argument(help="The items to offer.")],
+    out: Output,
+    lookup: Lookup,
+    spelling: Spelling,
+    k: int = option("How many users to give for each item.", "-k", default=10, min=1),
+    include_seen: bool | None = groups.INCLUDE_SEEN,
+    allow_file: Texts = groups.ranking("Choose only among the users in FILE.", metavar="FILE"),
+    deny_file: Texts = groups.ranking("Never choose the users in FILE.", metavar="FILE"),
+) -> None:
+    """List the users to offer an item to: those whose score for it is highest.
+
+    Example: ease-native audience shop.npz 85123A -k 200 -o mailing.csv
+    """
+    with answering(model_file, out, allow_file, deny_file) as model:
+        if model.users_ is None:
+            raise ValueError("this model has no users to choose from; fit one that keeps them")
+        reader, k = Reader(model, lookup, spelling), min(k, len(model.users_))
+        options: groups.Keywords = {"exclude_seen": groups.exclude_seen(include_seen)}
+        for name, path in (("allow", allow_file), ("deny", deny_file)):
+            if (listed := reader.listed("user", None, path)) is not None:
+                options[name] = reader.users.many(listed, f"users to {name}")
+        asked = list(dict.fromkeys(reader.items.named(items, "item")))
+        tables = (model.audience(part, k, **options).to_arrow() for part in _batches(asked, k))
+        show(tables, out, reader)
+
+
 def explain(
     model_file: ModelFile,
     item: Annotated[str, Argument(help="The item whose score to explain.")],

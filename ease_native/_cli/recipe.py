@@ -42,12 +42,17 @@ def without(options: Mapping[str, Any], *names: str) -> Options:
     return {name: value for name, value in options.items() if name not in names}
 
 
-def remember(model: "Recommender", record: "ReadingRecord", given: Options) -> None:
-    """Note in a model that was just fitted how it was read, and from which files."""
+def remembered(record: "ReadingRecord", given: Options) -> Options:
+    """The reading options, as a model may keep them."""
     reading = {name: given[name] for name in ("quote", "escape") if name in given} | record.options
     if "where" in reading:
         reading["where"] = _safe_clauses(reading)
-    model.annotate(reading=reading, files=file_entries(record))
+    return reading
+
+
+def remember(model: "Recommender", record: "ReadingRecord", given: Options) -> None:
+    """Note in a model that was just fitted how it was read, and from which files."""
+    model.annotate(reading=remembered(record, given), files=file_entries(record))
 
 
 def _safe_clauses(options: Options) -> list[str]:

@@ -13,6 +13,7 @@ from ease_native._cli import groups, recipe
 from ease_native._cli.groups import (
     Columns,
     Features,
+    Filters,
     Holdout,
     Keywords,
     Minimums,
@@ -22,6 +23,7 @@ from ease_native._cli.groups import (
 )
 from ease_native._cli.ids import Ids, Reader
 from ease_native._cli.output import reserve, show
+from ease_native._cli.shrinking import Guard
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -38,6 +40,9 @@ Files = Annotated[
 TARGET = option("Save the model in this file, such as shop.npz.", "--output", "-o", default=...)
 MODEL = option(groups.MODEL_HELP, "--model", metavar="NAME", rich_help_panel="Model")
 USERS = option("Whether the model keeps its users' ids and histories. By default, it does.")
+FORCE = option(
+    "Replace a model even by one with under half its users or items.", "--force", default=False
+)
 
 
 def roles_of(table: "pa.Table") -> Keywords:
@@ -75,6 +80,8 @@ def read_tags(given: Features, table: "pa.Table", spelling: Spelling) -> "pa.Tab
 
 
 def save(model: "Recommender", target: Path, users: bool | None = None) -> None:
+    if users is False and model.users_ is not None:
+        model.annotate(n_users=len(model.users_))  # The next retraining is compared with it.
     model.save(target, include_users=users is not False)
     whose = "no users"
     if users is not False and model.users_ is not None:
@@ -139,6 +146,7 @@ def fit(
     ),
     like: Path | None = option("Take the options that this model was made with.", metavar="MODEL"),
     as_given: bool = groups.AS_GIVEN,
+    force: bool = FORCE,
 ) -> None:
     """Learn a model from files of users and their items.
 
@@ -163,15 +171,16 @@ def fit(
             if old.columns_["time"] is not None:
                 options.setdefault("time", True)
             del old  # Windows could not replace a file that is mapped
-        model = _checked_model(name, settings, tags)
+        model, guard = _checked_model(name, settings, tags), Guard(target, force)
         if stream:
             if name_of(model) != "ease":
                 raise ValueError(f"--stream cannot fit the model {name}; leave it out")
             if options.get("time") or tags.features or fit_needs_times(model):
                 raise ValueError("--stream takes no --time, --half-life or --features, nor a trend")
-            record = _fit_streaming(model, files, options)
+            record = _fit_streaming(model, files, options, guard)
         else:
             table, record = _read(files, options, timed=fit_needs_times(model))
+            guard.check_table(record, table)
             model.fit(table, **_fit_arguments(model, table, tags, spelling))
         if reading:
             reading.check_positions(record)
@@ -182,12 +191,15 @@ def fit(
         save(model, target, None if stream else users)
 
 
-def _fit_streaming(model: "EASE", files: list[str], options: Keywords) -> "ReadingRecord":
+def _fit_streaming(
+    model: "EASE", files: list[str], options: Keywords, guard: Guard
+) -> "ReadingRecord":
     record = ease_native.files.ReadingRecord()
     total = ease_native.GramAccumulator(user_damping=model.user_damping, n_threads=model.n_threads)
     for batch in ease_native.files.stream_interactions(files, record=record, **options):
         total.add(batch, **roles_of(batch))
-    model.fit_gram(total)
+    guard.check(record, total.n_users, len(total.items))
+    model.fit_gram(total).annotate(n_users=total.n_users)
     return record
 
 
@@ -222,6 +234,7 @@ def evaluate(
     tags: Features,
     parameters: Parameters,
     holdout: Holdout,
+    filters: Filters,
     chosen: str | None = option(
         f"{groups.MODEL_HELP} Or the file of a saved model, to test it on all of FILES.",
         "--model",
@@ -254,7 +267,8 @@ def evaluate(
     if model_file and (parameters.given() or holdout.given("seed") or tags.features):
         raise ValueError("--model is tested as it is, so it takes no parameters, features or split")
     options = columns.given() | minimums.given() | spelling.given()
-    with reserve(path, files, model_file, tags.features):
+    filters.check()
+    with reserve(path, files, model_file, tags.features, filters.files):
         if model_file:
             model, histories = ease_native.EASE.load(model_file, mmap=True), None
             table = recipe.Recipe(model, options, as_given).read_test(files)
@@ -267,6 +281,8 @@ def evaluate(
             arguments = _fit_arguments(new, table, tags, spelling)
             train, test, histories = _split(table, holdout, new)
             model = new.fit(train, **arguments)
+        # A column that is given by its number says nothing of the filters' files.
+        lookup = groups.Lookup(item_column=None if str(columns.item).isdecimal() else columns.item)
         result = ease_native.evaluate(
             model,
             test,
@@ -274,6 +290,7 @@ def evaluate(
             k,
             exclude_seen=groups.exclude_seen(include_seen),
             allow_overlap=allow_overlap or not model_file,  # Our own split has no leak.
+            **Reader(model, lookup, spelling).filters(filters),
         )
         if not (path or format) and sys.stdout.isatty():
             return print(result)
@@ -305,6 +322,7 @@ def tune(
     ),
     include_seen: bool | None = groups.INCLUDE_SEEN,
     users: bool | None = USERS,
+    force: bool = FORCE,
 ) -> None:
     """Find the best parameters, and fit all the data with them. Those that you give stay fixed.
 
@@ -321,6 +339,7 @@ def tune(
         model = _checked_model(model_name, parameters.given("regularization"), tags)
         timed = holdout.split in (None, "time", "last") or fit_needs_times(model)
         table, record = _read(files, options, timed)
+        Guard(target, force).check_table(record, table)
         best = ease_native.tune(
             table,
             **_fit_arguments(model, table, tags, spelling),

@@ -6,6 +6,7 @@ from ease_native import _native
 from ease_native._data._csr import Rows
 from ease_native._data._tie_order import TieOrder
 from ease_native._data._trend import Trend
+from ease_native._ranking._caps import Cap, scoring_order
 from ease_native._runtime import _memory
 from ease_native._runtime._progress import Progress
 from ease_native._runtime._steps import spans, unreported
@@ -68,6 +69,7 @@ def rank(
     excluded: Rows | None = None,
     boost: Array | None = None,
     trend: Trend | None = None,
+    cap: Cap | None = None,
 ) -> tuple[Array, Array]:
     """Each history's k best positions and their scores, padded with -1 and -inf."""
     n_users, n_items = histories.n_rows, weights.n_items
@@ -76,7 +78,7 @@ def rank(
         _check_size(boost, weights, "boost")
     histories = weights.inputs(histories)
     by_pairs = candidates is not None and weights.prefers_pairs(histories, candidates)
-    if n_users == 1 and k <= n_items and not by_pairs:
+    if n_users == 1 and k <= n_items and not by_pairs and cap is None:
         # Live traffic. The blocks and checks below would add a fifth to its time.
         filters = histories if exclude_seen else None, excluded, candidates
         if boost is None:
@@ -90,11 +92,15 @@ def rank(
             return top
     if boost is not None:
         order = order.boosted(boost)
-    depth = max(1, min(k, len(order.items)))
+    depth = max(1, min(k, len(order.items) if cap is None else cap.longest))
+    items = order.items
+    if cap is not None:
+        runs, run_ends = cap.runs(order, depth)
+        items = scoring_order(order, runs)
     block = max(MIN_USERS, SHORTLISTED // depth)
     _memory.require(
         (13 + weights.dtype.itemsize) * n_users * k
-        + 32 * depth * min(block, n_users)
+        + (32 if cap is None else 128) * depth * min(block, n_users)
         + (48 * len(candidates.indices) if candidates and by_pairs else 0),
         f"Ranking {k:,} items for each of {n_users:,} users",
         "Lower k, pass fewer users at a time",
@@ -117,8 +123,10 @@ def rank(
                 selection.set_trend(trend)
             if boost is not None:
                 selection.set_boost(boost, scores.itemsize)
+            if cap is not None:
+                selection.set_cap(cap.groups, cap.n_groups, cap.limit, cap.members, runs, run_ends)
             if pairs is None:
-                weights.select(part, order.items, selection, n_threads, progress.advance)
+                weights.select(part, items, selection, n_threads, progress.advance)
             elif not by_pairs:
                 weights.select_by_rows(part, selection, n_threads, progress.advance)
             else:

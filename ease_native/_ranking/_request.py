@@ -89,7 +89,7 @@ def _could_be_ids(data: Any) -> bool:
 
 def one_row(state: Dataset, ids: Any, name: str) -> Rows:
     """The known ones of these items, as the filter of a single user."""
-    positions = np.array(_listed(state.items, ids, name), np.int32)
+    positions = np.array(listed(state.items, ids, name), np.int32)
     return Rows(np.array([0, len(positions)], np.int64), positions, None, len(state.items)).tidied()
 
 
@@ -98,12 +98,20 @@ def tie_order(state: Dataset, allow: Any, deny: Any) -> TieOrder:
     if allow is None and deny is None:
         return state.order
     return state.order.restricted(
-        None if allow is None else _listed(state.items, allow, "allow"),
-        None if deny is None else _listed(state.items, deny, "deny"),
+        None if allow is None else listed(state.items, allow, "allow"),
+        None if deny is None else listed(state.items, deny, "deny"),
     )
 
 
-def _listed(items: Labels, ids: Any, name: str) -> Array:
+def user_order(users: Labels, allow: Any, deny: Any) -> TieOrder:
+    """The users who may be in an audience, in the order of their ids."""
+    return TieOrder.of(np.arange(len(users)), len(users)).restricted(
+        None if allow is None else users.find(allow, "allow"),
+        None if deny is None else users.find(deny, "deny"),
+    )
+
+
+def listed(items: Labels, ids: Any, name: str) -> Array:
     """The positions of these ids. An array that looks like a mask over the items is refused."""
     # In a tiny catalogue, a list of ids may well repeat 0 and 1.
     per_item = isinstance(ids, np.ndarray) and ids.shape == (len(items),) and len(items) >= 10
@@ -115,25 +123,28 @@ def _listed(items: Labels, ids: Any, name: str) -> Array:
     return items.find(ids, name)
 
 
-def _boost_by_id(items: Labels, boost: Any) -> dict[Any, Any]:
-    by_id = dict(boost.items())
-    if hasattr(boost, "iloc") and boost.ndim == 1:
-        if len(by_id) < len(boost) and any(by_id[key] != value for key, value in boost.items()):
-            repeated = boost.index[boost.index.duplicated()].tolist()[0]
-            raise ValueError(f"boost repeats items, such as {repeated!r}; give each one value")
-        per_item = len(boost) == len(items) and has_row_numbers(boost)
-        if per_item and not np.array_equal(items.ids, boost.index):
+def values_by_id(items: Labels, given: Any, name: str) -> dict[Any, Any]:
+    """A dict or a pandas Series of one value for each of some items, as a dict."""
+    values = dict(given.items())
+    if hasattr(given, "iloc") and given.ndim == 1:
+        if len(values) < len(given):
+            pairs = given.rename_axis("item").to_frame("value").reset_index().drop_duplicates()
+            if len(pairs) > len(values):
+                repeated = pairs["item"][pairs["item"].duplicated()].tolist()[0]
+                raise ValueError(f"{name} repeats items, such as {repeated!r}; give each one value")
+        per_item = len(given) == len(items) and has_row_numbers(given)
+        if per_item and not np.array_equal(items.ids, given.index):
             raise TypeError(
-                "boost is a Series whose index could be item ids or row numbers; pass its "
+                f"{name} is a Series whose index could be item ids or row numbers; pass its "
                 "to_dict() to go by id, or its to_numpy() to go in the order of items_"
             )
-    return by_id
+    return values
 
 
 def multipliers(state: Dataset, boost: Any) -> Array:
     """The boost of each item. A dict or a pandas Series is read by id, and an array by position."""
     n_items = len(state.items)
-    by_id = _boost_by_id(state.items, boost) if hasattr(boost, "items") else None
+    by_id = values_by_id(state.items, boost, "boost") if hasattr(boost, "items") else None
     values = _tables.real_array(np.ma.filled(boost, 1) if by_id is None else list(by_id.values()))
     if (
         values.ndim != 1

@@ -91,7 +91,9 @@ class Recommendations:
         if 0 < len(positions) < len(ids):
             ids, positions = ids[positions], np.arange(len(positions))
         return {
-            self._columns[0]: take(self.users, rows),
+            self._columns[0]: take(
+                np.arange(len(self)) if self._users is None else self._users, rows
+            ),
             self._columns[1]: take(ids, positions),
             "rank": ranks + 1,
             "score": self.scores[self.valid],
@@ -188,3 +190,37 @@ class Recommendations:
             return pa.array(ids, pa.large_string() if ids.dtype == object else None).take(at)
 
         return pa.table(self._table(take))
+
+
+class Audience(Recommendations):
+    """The best users for each of n items, best first.
+
+    Its tables have the columns item, user, rank and score.
+
+    Attributes
+    ----------
+    items : ndarray of shape (n,)
+        The items that were asked about.
+    users : ndarray of shape (n, k)
+        User ids. A row with fewer than k candidates is padded with -1, or None for text and UUIDs.
+    scores : ndarray of shape (n, k)
+        Each user's score for the item, padded with -inf.
+    valid : ndarray of shape (n, k)
+        False at the padding.
+
+    Examples
+    --------
+    >>> from ease_native import EASE
+    >>> model = EASE(regularization=1).fit([[1, 1, 0], [1, 0, 1], [1, 1, 1], [1, 0, 0]])
+    >>> result = model.audience([2], k=3)
+    >>> result.items.tolist(), result.users.tolist()
+    ([2], [[0, 3, -1]])
+    """
+
+    def __init__(self, items: Array, positions: Array, scores: Array, user_ids: Array) -> None:
+        # The users take the part that the items have in recommendations.
+        super().__init__(items, positions, scores, user_ids, ("item", "user"))
+        self.items, self.users = items, self.items
+
+    def __repr__(self) -> str:
+        return f"Audience(users={self.users!r},\nscores={self.scores!r})"

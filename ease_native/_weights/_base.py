@@ -106,6 +106,19 @@ class Weights(ABC):
         """The columns of these items, in order. A block may reuse the last one's memory."""
         raise NotImplementedError("only a form that sometimes prefers columns supplies them")
 
+    def features(self, histories: Rows) -> Rows:
+        """What multiplies the `columns` to give the scores. Mostly it is the histories."""
+        return histories
+
+    def columns(self, items: Array, n_threads: int) -> Array:
+        """B[:, items], as a new array of float64."""
+        parts = []
+        for block in self.column_blocks(items, n_threads):
+            sources, matrix = block.sources, block.matrix
+            unscaled = matrix[:, block.items] if sources is None else matrix[sources].T
+            parts.append(unscaled * block.scale[block.items].astype(np.float64))
+        return np.hstack(parts)
+
     def prefers_columns(self, histories: Rows, items: Array) -> bool:
         """Whether scoring `items` by their columns is cheaper than scoring all by `score_rows`."""
         return False

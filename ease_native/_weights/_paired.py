@@ -57,6 +57,12 @@ class PairedWeights(Weights):
         _native.kernels.score_rows(features, self.matrix, self._scale, out, n_threads)
         report(out.size)
 
+    def features(self, histories: Rows) -> Rows:
+        return with_pairs(histories, self.pairs)
+
+    def columns(self, items: Array, n_threads: int) -> Array:
+        return self.matrix[:, items].astype(np.float64)
+
     def prefers_pairs(self, histories: Rows, pairs: Rows) -> bool:
         return False
 

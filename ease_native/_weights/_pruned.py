@@ -141,6 +141,9 @@ class PrunedWeights(Weights):
             self._kernel.select(histories.span(users), selection, users.start, n_threads)
             report((users.stop - users.start) * self.n_items)
 
+    def columns(self, items: Array, n_threads: int) -> Array:
+        return np.asarray(self.stored_sparse()[:, items].toarray(), np.float64)
+
     def prefers_pairs(self, histories: Rows, pairs: Rows) -> bool:
         return True
 

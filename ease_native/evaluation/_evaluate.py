@@ -91,9 +91,9 @@ def evaluate(
     train, user, item, value, time
         Only with rankings: what they were made from, as for `EASE.fit`. The baselines need it.
     **options
-        Those of `EASE.recommend`. Filters and boosts apply to every ranker alike. `exclude_seen`
-        is by default as the model serves. Users whom the model does not know get the most popular
-        items, unless `unknown_users` is "raise".
+        Those of `EASE.recommend`. Filters, boosts, caps and reserved places apply to every ranker
+        alike. `exclude_seen` is by default as the model serves. Users whom the model does not know
+        get the most popular items, unless `unknown_users` is "raise".
 
     Returns
     -------

@@ -37,19 +37,26 @@ def ranker(rankings: Any, test_set: TestSet, k: int) -> Ranker:
 def _score(lists: Rows, k: int, test_set: TestSet) -> tuple[Hits, list[str]]:
     """The hits among each user's first k items, and what to say about them.
 
-    What the test set's filters rule out is taken out, as it is for the baselines. Padding, a gap in
-    the ranks, an unknown item and an item's second mention keep their places, as -1.
+    What the test set's filters or its cap rule out is taken out, as it is for the baselines, and
+    reserved items move up to their places. Padding, a gap in the ranks, an unknown item and an
+    item's second mention keep their places, as -1.
     """
     users, items = lists.entry_rows(), lists.indices
     out = (items >= 0) & ~test_set.admits(users, items)
-    gone = np.append(0, np.cumsum(out))
-    ranks = lists.numbers().astype(np.int64) - (gone[:-1] - gone[lists.indptr[users]])
-    shown = ~out & (ranks < k)
-    lengths = np.bincount(users[shown], minlength=lists.n_rows)
     first = np.zeros(len(items), bool)
     first[
         np.unique(users.astype(np.int64) * (len(test_set.items) + 1) + items, return_index=True)[1]
     ] = True
+    promised = np.zeros(len(items), bool)
+    if (rules := test_set.rules_with_new_items) is not None:
+        at = np.flatnonzero(first & (items >= 0) & ~out)
+        admitted, promised[at] = rules.admit(users[at], items[at], k)
+        out[at] = ~admitted
+    gone = np.append(0, np.cumsum(out))
+    ranks = lists.numbers().astype(np.int64) - (gone[:-1] - gone[lists.indptr[users]])
+    shown, ranks = _toolkit.shortened(users, ranks, promised, k)
+    shown &= ~out
+    lengths = np.bincount(users[shown], minlength=lists.n_rows)
     ranked = np.full((lists.n_rows, ranks[shown].max(initial=0) + 1), -1, np.int32)
     ranked[users[shown & first], ranks[shown & first]] = items[shown & first]
     notes = []

@@ -28,6 +28,7 @@ class Hits(NamedTuple):
     ranks: Array  # of the hits, from 0, rising for each user
     n_relevant: Array
     catalogue: Array  # a mask of the items that coverage counts
+    promised: Array | None = None  # a mask of the entries of `ranked` that have a reserved place
 
     @classmethod
     def of(cls, ranked: Array, relevant: Rows, catalogue: Array) -> Self:
@@ -47,9 +48,23 @@ class Hits(NamedTuple):
             users=(np.cumsum(chosen) - 1)[self.users[kept]],
             ranks=self.ranks[kept],
             n_relevant=self.n_relevant[chosen],
+            promised=None if self.promised is None else self.promised[chosen],
         )
 
+    def _of_shorter_lists(self, k: int, promised: Array) -> Self:
+        """With reserved places, a list of k is more than the start of a longer one."""
+        n_users, depth = self.ranked.shape
+        users, ranks = np.divmod(np.arange(n_users * depth), depth)
+        promised = promised & (promised.cumsum(axis=1) <= k)
+        shown, ranks = _toolkit.shortened(users, ranks, promised.ravel(), k)
+        hits = self.users * depth + self.ranks
+        hits = hits[shown[hits]]
+        ranked = self.ranked.ravel()[shown].reshape(n_users, k)
+        return self._replace(ranked=ranked, users=users[hits], ranks=ranks[hits], promised=None)
+
     def per_user(self, name: str, k: int) -> Array:
+        if self.promised is not None and k < self.ranked.shape[1]:
+            return self._of_shorter_lists(k, self.promised).per_user(name, k)
         if name == "coverage":
             return self._coverage(k)
         within, n = self.ranks < k, len(self.ranked)

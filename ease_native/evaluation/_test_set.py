@@ -1,14 +1,24 @@
 """A test set that has been matched to the training data, ready to score any number of rankings."""
 
 import copy
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import chain
 from typing import Any, Self
 
 import numpy as np
 
 from ease_native import Message, _toolkit
-from ease_native._toolkit import Columns, Dataset, Events, Labels, Rows, TieOrder, Trend, Weights
+from ease_native._toolkit import (
+    Columns,
+    Dataset,
+    Events,
+    Labels,
+    Rows,
+    Rules,
+    TieOrder,
+    Trend,
+    Weights,
+)
 from ease_native.evaluation._metrics import Hits
 from ease_native.typing import (
     Array,
@@ -84,6 +94,7 @@ class TestSet:
         )
         boost = options.get("boost")
         self.boost = None if boost is None else _toolkit.multipliers(data, boost)
+        self.rules, self.rules_with_new_items = self._read_rules()
         self._origin = self._find_users(options.get("unknown_users", "popular"))
         self.histories = self.histories_in(data)
         if histories is None and not len(self.histories.indices):
@@ -128,6 +139,20 @@ class TestSet:
             return None
         rows = _toolkit.per_user_filter(self.data, given, name, self.user_ids, self.n_rows)
         return rows.take(self.evaluated_users)
+
+    def _read_rules(self) -> tuple[Rules | None, Rules | None]:
+        """The cap and the reserved places among the training items, and among `self.items`.
+
+        Rankings from elsewhere may hold items that only the test has, and the rules cover those.
+        """
+        groups, limit, reserve = map(self.options.get, ("groups", "max_per_group", "reserve"))
+        if isinstance(reserve, tuple | list) and reserve and isinstance(reserve[0], Iterator):
+            reserve = list(reserve[0]), *reserve[1:]  # It is read twice.
+        rules = Rules.read(self.data.items, groups, limit, reserve)
+        if rules and rules.groups is not None and not hasattr(groups, "items"):
+            numbers = np.append(rules.groups, np.int32(-1))[self.positions]
+            groups = np.where(numbers >= 0, numbers, np.nan)
+        return rules, Rules.read(self.items, groups, limit, reserve)
 
     def _find_users(self, unknown_users: str) -> Array | None:
         """Where the users are in the training data, unless their histories were given."""
@@ -209,7 +234,7 @@ class TestSet:
         boosted: bool = False,
     ) -> Hits:
         """Rank under the test set's rules. `boosted` says that the boosts are already applied."""
-        positions, _ = _toolkit.rank(
+        positions, _ = (_toolkit.rank if self.rules is None else self.rules.rank)(
             weights,
             histories,
             min(k, weights.n_items),
@@ -218,7 +243,7 @@ class TestSet:
             self.exclude_seen,
             self.candidates,
             self.excluded,
-            None if boosted else self.boost,
+            boost=None if boosted else self.boost,
             trend=trend,
         )
         return self.hits(self.places[positions])
@@ -235,4 +260,5 @@ class TestSet:
         )
 
     def hits(self, ranked: Array) -> Hits:
-        return Hits.of(ranked, self.relevant, self.catalogue)
+        hits, rules = Hits.of(ranked, self.relevant, self.catalogue), self.rules_with_new_items
+        return hits if rules is None else hits._replace(promised=rules.promised_in(ranked))

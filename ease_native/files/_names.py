@@ -31,6 +31,7 @@ OBVIOUS = {
         | {a + b for a in f"{_BASKETS} purchase".split() for b in ("date", "time", "timestamp")}
     ],
     "title": [{"title", "name", "productname", "itemname"}, {"description"}],
+    "group": [{"group", "category", "productcategory"}, {"department", "brand", "genre"}],
     "boost": [{"boost", "multiplier", "weight", "margin"}],
 }
 _QUANTITY = re.compile(

@@ -34,7 +34,7 @@ def _places(source: Source, wanted: Wanted) -> dict[str, int]:
     for number, (role, name) in enumerate(wanted.items(), 1):
         if name is None and in_order:
             name = number
-        elif name is None and len(names) == 2 and role in ("title", "boost"):
+        elif name is None and len(names) == 2 and role in ("title", "group", "boost"):
             name = 2 - places["item"]  # the other column
         if role == "time" and name is True:
             free = [at for at in range(len(names)) if at not in places.values()]
