@@ -72,7 +72,9 @@ def report(
             allow_overlap=True,  # Our own split has no leak.
         )
         model.fit(table, **fitting).annotate(serving={"exclude_seen": not include_seen})
-        reader = Reader(model, groups.Lookup(item_column=columns.item), spelling)
+        # A column that is given by its number says nothing of the file of titles.
+        item_column = None if str(columns.item).isdecimal() else columns.item
+        reader = Reader(model, groups.Lookup(item_column=item_column), spelling)
         html = page.render(
             model,
             table,

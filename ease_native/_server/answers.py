@@ -5,11 +5,13 @@ from typing import Any, TypeVar
 
 from ease_native import Recommendations, Recommender, UnknownIdError
 from ease_native._server.schema import (
+    AudienceQuery,
     ExplainQuery,
     Explanation,
     Id,
     Person,
     RankedItems,
+    RankedUsers,
     Ranking,
     RecommendQuery,
     SimilarQuery,
@@ -22,12 +24,12 @@ Value = TypeVar("Value")
 class _Matcher:
     """Spells one request's ids as the model does, and collects those that it does not know."""
 
-    def __init__(self, items: Ids) -> None:
-        self._items = items
+    def __init__(self, ids: Ids) -> None:
+        self._ids = ids
         self.unknown: dict[str, list[Id]] = {}
 
     def listed(self, field: str, ids: list[Id]) -> list[Id]:
-        known, unknown = self._items.separate(ids)
+        known, unknown = self._ids.separate(ids)
         if unknown:
             self.unknown[field] = list(dict.fromkeys(unknown))
         return known
@@ -49,11 +51,15 @@ class _Matcher:
 
     def filters(self, query: Ranking) -> dict[str, Any]:
         """The arguments that `recommend` and `similar_items` share."""
+        reserve = query.reserve
         return {
             "k": query.k,
             "allow": None if query.allow is None else self.listed("allow", query.allow),
             "deny": None if query.deny is None else self.listed("deny", query.deny),
             "boost": None if query.boost is None else self.keyed("boost", query.boost),
+            "groups": None if query.groups is None else self.keyed("groups", query.groups),
+            "max_per_group": query.max_per_group,
+            "reserve": reserve and (self.listed("reserve", reserve.items), reserve.places),
         }
 
     def answer(self, top: Recommendations, is_personal: bool) -> RankedItems:
@@ -111,6 +117,20 @@ class ServedModel:
         history = matcher.history(query.history or []) if user is None else self.model.history(user)
         shares: dict[Any, float] = self.model.explain(history, self._item(query.item))
         return {"items": list(shares), "shares": list(shares.values()), "unknown": matcher.unknown}
+
+    def audience(self, query: AudienceQuery) -> RankedUsers:
+        if self._users.known is None:
+            raise ValueError("this model was saved without its users, so it has no audience")
+        matcher = _Matcher(self._users)
+        top = self.model.audience(
+            [self._item(query.item)],
+            query.k,
+            exclude_seen=query.exclude_seen,
+            allow=None if query.allow is None else matcher.listed("allow", query.allow),
+            deny=None if query.deny is None else matcher.listed("deny", query.deny),
+        )
+        users, scores = top.users[top.valid].tolist(), top.scores[top.valid].tolist()
+        return {"users": users, "scores": scores, "unknown": matcher.unknown}
 
     def _item(self, item: Id) -> Id:
         known, unknown = self._items.separate([item])

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from fastapi import Depends, FastAPI, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import PlainTextResponse
 from fastapi.security import HTTPBearer
 from prometheus_client import CONTENT_TYPE_LATEST
@@ -68,10 +69,16 @@ def create_app(
         """Each history item's share of an item's score."""
         return models.current.explain(query)
 
+    async def audience(query: schema.AudienceQuery) -> schema.RankedUsers:
+        """The training users to offer an item to."""
+        # This one reads every history, which the other queries should not wait for.
+        return await run_in_threadpool(models.current.audience, query)
+
     endpoints: dict[str, Endpoint] = {
         "/recommend": recommend,
         "/similar": similar,
         "/explain": explain,
+        "/audience": audience,
     }
     for path, endpoint in endpoints.items():
         app.post(path, dependencies=security, responses=refusals)(endpoint)

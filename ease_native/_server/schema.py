@@ -24,6 +24,13 @@ class Person(Query):
     """Anyone's items, oldest first, or the value of each."""
 
 
+class Reserve(Query):
+    items: list[Id]
+    """The items that may take a reserved place, such as the new ones."""
+    places: Count = 1
+    """How many places go to the best of them."""
+
+
 class Ranking(Query):
     k: Count = 10
     """How many items to give."""
@@ -33,6 +40,12 @@ class Ranking(Query):
     """Items that are never offered."""
     boost: dict[str, Annotated[FiniteFloat, Field(ge=0)]] | None = None
     """A factor for some items: above 1 promotes, below 1 demotes, and 0 puts the item last."""
+    groups: dict[str, Id] | None = None
+    """The group of some items, such as their category. It goes with `max_per_group`."""
+    max_per_group: Count | None = None
+    """The most items of any one group in the list."""
+    reserve: Reserve | None = None
+    """Places that some items are sure of."""
 
 
 class RecommendQuery(Ranking, Person):
@@ -56,6 +69,27 @@ class SimilarQuery(Ranking):
 class ExplainQuery(Person):
     item: Id
     """The item whose score to explain."""
+
+
+class AudienceQuery(Query):
+    item: Id
+    """The item to offer."""
+    k: Count = 10
+    """How many users to give."""
+    exclude_seen: bool | None = None
+    """Whether to leave out those who have the item. By default as the model was tuned, or true."""
+    allow: list[Id] | None = None
+    """The only users who may be chosen."""
+    deny: list[Id] | None = None
+    """Users who are never chosen."""
+
+
+class RankedUsers(TypedDict):
+    """The training users who score the item highest, best first."""
+
+    users: list[Id]
+    scores: list[float]
+    unknown: dict[str, list[Id]]
 
 
 class RankedItems(TypedDict):

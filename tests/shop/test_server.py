@@ -67,6 +67,14 @@ def assert_same(answer, top):
         ({"candidates": [9, 8, 20]}, {"candidates": [[9, 8, 20]]}),
         ({"exclude": list(range(20))}, {"exclude": [list(range(20))]}),
         ({"boost": {"20": 50, "4": 0}}, {"boost": {20: 50, 4: 0}}),
+        (
+            {"groups": {str(item): item % 3 for item in range(30)}, "max_per_group": 2},
+            {"groups": {item: item % 3 for item in range(30)}, "max_per_group": 2},
+        ),
+        (
+            {"reserve": {"items": [27, "28", 29], "places": 2}, "k": 3},
+            {"reserve": ([27, 28, 29], 2), "k": 3},
+        ),
     ],
 )
 def test_every_option_ranks_as_the_library_does(serve, numbered, body, options):
@@ -96,6 +104,14 @@ def test_similar_items_and_explanations(serve, numbered):
         shares = dict(zip(answer["items"], answer["shares"], strict=True))
         assert shares == pytest.approx(numbered.explain(history, 5))
     assert answer["unknown"] == {"history": [99]}
+
+
+def test_the_audience(serve, numbered):
+    answer = ask(serve(numbered), "/audience", item=3, k=60, allow=list(range(9, 61)), deny=["10"])
+    top = numbered.audience([3], 60, allow=range(9, 60), deny=[10])
+    assert answer["users"] == top.users[top.valid].tolist()
+    assert answer["scores"] == pytest.approx(top.scores[top.valid].tolist())
+    assert answer["unknown"] == {"allow": [60]}
 
 
 def test_an_answer_names_the_fallback_and_the_unknown_ids(serve, shop):
@@ -163,6 +179,7 @@ def test_every_kind_of_id(serve, spell):
         ("/recommend", '{"history": {"1": 1, "1.0": 2}}', 422, "one item in two ways"),
         ("/recommend", '{"user": 1, "boost": {"1": -1}}', 422, "boost.1: Input should be greater"),
         ("/recommend", '{"user": 99, "unknown_users": "raise"}', 404, "the user 99"),
+        ("/recommend", '{"user": 1, "max_per_group": 1}', 422, "go together"),
         ("/similar", '{"item": "tea"}', 404, "the item 'tea'"),
         ("/explain", '{"user": 99, "item": 1}', 404, "the user 99"),
     ],
@@ -187,6 +204,7 @@ def test_a_model_without_users(serve, shop):
     client = serve(shop, include_users=False)
     assert ask(client, history=["eggs"], k=1)["items"] == ["milk"]
     assert "without its users" in ask(client, status=422, user="ann")["detail"]
+    assert "without its users" in ask(client, "/audience", 422, item="milk")["detail"]
 
 
 def test_the_token(serve, shop):

@@ -155,3 +155,9 @@ def test_the_way_from_an_export_to_a_nightly_model(orders, start_server):
     shell(retrain)
     wait_until(lambda: not ask_for_the_newcomer()["fallback"])
     assert curl(health)[0]["updated"] == EASE.load("model.npz").metadata_["created"]
+
+    served = Path("model.npz").read_bytes()
+    orders[:100].to_csv("orders.csv", index=False)
+    with pytest.raises(AssertionError, match="--force"):
+        shell(retrain)
+    assert Path("model.npz").read_bytes() == served
