@@ -17,7 +17,7 @@ MAX_ROUNDS = 12
 
 
 def frequent(database: DuckDBPyConnection, query: str, min_items: int, min_users: int) -> str:
-    """A query for those of this query's rows whose user and item both stay."""
+    """A condition that holds for those of this query's rows whose user and item both stay."""
     for role in IDS:
         distinct = f'SELECT DISTINCT "{role}" AS id FROM ({query})'
         database.execute(
@@ -40,7 +40,7 @@ def frequent(database: DuckDBPyConnection, query: str, min_items: int, min_users
         pairs = database.sql('SELECT u "user", i item FROM pairs').to_arrow_table()
         database.register("staying", apply_minimums(pairs, min_items, min_users))
         database.execute("CREATE OR REPLACE TABLE pairs(u, i) AS FROM staying")
-    return f"FROM ({query}) WHERE " + " AND ".join(
+    return " AND ".join(
         f'"{role}" IN (SELECT id FROM {role}s WHERE n IN (SELECT {role[0]} FROM pairs))'
         for role in IDS
     )

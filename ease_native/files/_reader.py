@@ -163,8 +163,14 @@ class Reader:
         query = self._typed(f"SELECT * EXCLUDE (status) FROM ({rows}) WHERE status <= {KEPT}")
         if max(min_items, min_users) > 1:
             self._as_they_stand = False
-            query = _minimums.frequent(self.database, query, min_items, min_users)
-            n_short = self._n_kept - self._ask(f"SELECT count(*) FROM ({query})")[0][0]
+            stays = _minimums.frequent(self.database, query, min_items, min_users)
+            n_staying = self._ask(f"SELECT count(*) FROM ({query}) WHERE {stays}")[0][0]
+            n_short = self._n_kept - n_staying
+            if self._loader.on_disk:
+                query = f"FROM ({query}) WHERE {stays}"
+            else:  # A join loses the rows' order, which a sequence follows where times are equal.
+                numbered = f"SELECT *, row_number() OVER () AS place FROM ({query})"
+                query = f"SELECT * EXCLUDE (place) FROM ({numbered}) WHERE {stays} ORDER BY place"
             logger.info("The minimum counts left out %s of the %s rows", f"{n_short:,}", total)
             if n_short:
                 self._record.left_out["minimums"] = n_short
