@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ease_native import EASE
+from ease_native import EASE, HigherOrderEASE, SequentialEASE
 from tests.oracle import assert_weights, interactions
 from tests.test_docs import ROOT, run_examples
 
@@ -157,6 +157,14 @@ class TestOnProcesses:
         assert model.users_.tolist() == single.users_.tolist()
         assert flag.exists()
         client.wait_for_workers(3, timeout=60)
+
+    @pytest.mark.parametrize("model", [SequentialEASE(5), HigherOrderEASE(5, n_pairs=30)])
+    def test_the_other_models_rank_as_on_one_machine(self, client, adapter, rows, model):
+        rows = rows.assign(when=rows["when"].dt.month)  # so that the rows' order matters too
+        with pytest.raises(TypeError, match="only EASE can be fitted on Dask"):
+            adapter.fit(model, cut(rows), **IDS, time="when")
+        model.fit(rows, **IDS, time="when")
+        assert_same_tables(adapter.recommend(model, cut(rows), k=3), model.recommend(k=3))
 
     def test_missing_ids_and_empty_partitions(self, client, adapter, rows):
         few = rows[:12].assign(who=lambda t: t["who"].where(t.index > 1) % 2)

@@ -15,10 +15,13 @@ import dask
 import dask.dataframe as dd
 from distributed import Client, default_client, get_worker
 
-from ease_native import EASE, GramAccumulator, parameters
+from ease_native import EASE, GramAccumulator, Recommender, SequentialEASE
 from ease_native.typing import ShareTask
 
 __all__ = ["fit", "recommend"]
+
+# A column of each row's place, as a shuffle loses the order that settles a sequence's equal times.
+_PLACE = "ease_native_place"
 
 _started: list[Any] = []  # a lazy result needs its cluster to stay
 
@@ -127,7 +130,12 @@ def fit(
     reads the interactions, each worker solves a share of the items, and the model keeps its users.
     The arguments are as for `EASE.fit`.
     """
-    parameters.checked(model.get_params())  # refuse bad parameters before the long part
+    if not isinstance(model, EASE):
+        raise TypeError(
+            f"only EASE can be fitted on Dask, not {type(model).__name__}; fit it on "
+            "ddf.compute(), and then use Dask to recommend"
+        )
+    model.check_parameters()  # before the long part
     if model.half_life is not None and time is None:
         raise ValueError("half_life needs the interactions' times; pass time= to fit")
     named = {"user": user, "item": item, "value": value, "time": time}
@@ -165,9 +173,20 @@ def fit(
     return model.fit_gram(total)
 
 
+def _with_places(partition: Any, partition_info: dict[str, Any]) -> Any:
+    first = partition_info["number"] << 40
+    return partition.assign(**{_PLACE: range(first, first + len(partition))})
+
+
 def _rank(
-    partition: Any, model: EASE, columns: dict[str, Any], options: dict[str, Any], texts: list[str]
+    partition: Any,
+    model: Recommender,
+    columns: dict[str, Any],
+    options: dict[str, Any],
+    texts: list[str],
 ) -> Any:
+    if _PLACE in partition.columns:
+        partition = partition.sort_values(_PLACE)
     model = copy.copy(model).set_params(n_threads=1)  # a worker runs a task on each of its threads
     if "item" in columns:
         named = {name: model.columns_[role] for role, name in columns.items()}
@@ -177,7 +196,9 @@ def _rank(
     return top.to_pandas().astype(dict.fromkeys(texts, "string"))  # even if it is empty
 
 
-def recommend(model: EASE, ddf: Any, *, user: Any = None, item: Any = None, **options: Any) -> Any:
+def recommend(
+    model: Recommender, ddf: Any, *, user: Any = None, item: Any = None, **options: Any
+) -> Any:
     """A lazy Dask DataFrame of user, item, rank and score.
 
     Parameters
@@ -193,12 +214,16 @@ def recommend(model: EASE, ddf: Any, *, user: Any = None, item: Any = None, **op
         **model.columns_,
         **{r: n for r, n in (("user", user), ("item", item)) if n is not None},
     }
-    if model.half_life is None:
+    is_sequential = isinstance(model, SequentialEASE)
+    if not is_sequential and getattr(model, "half_life", None) is None:
         named["time"] = None
     columns = {role: name for role, name in named.items() if name is not None}
     if item is None and list(getattr(ddf, "columns", ())) == [columns["user"]]:
         columns = {"user": columns["user"]}
-    rows = _by_user(_select(ddf, columns), columns["user"])
+    rows = _select(ddf, columns)
+    if is_sequential:
+        rows = rows.map_partitions(_with_places, meta=rows._meta.assign(**{_PLACE: 0}))
+    rows = _by_user(rows, columns["user"])
     users = rows._meta[columns["user"]].dtype
     kinds = {
         "user": getattr(users, "categories", rows._meta[columns["user"]]).dtype,
