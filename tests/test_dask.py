@@ -51,6 +51,11 @@ def assert_same_tables(lazy, top):
     pd.testing.assert_frame_equal(found, top.to_pandas(), check_dtype=False, atol=1e-5)
 
 
+def test_an_exact_fit_refuses_a_trend_before_it_reads(adapter, rows):
+    with pytest.raises(ValueError, match="cannot have a trend; set neighbors"):
+        adapter.fit(EASE(trend=1), cut(rows), **IDS, time="when")
+
+
 def test_without_a_cluster_one_starts_on_loopback(python):
     done = python(
         """

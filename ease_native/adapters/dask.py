@@ -138,6 +138,11 @@ def fit(
     model.check_parameters()  # before the long part
     if model.half_life is not None and time is None:
         raise ValueError("half_life needs the interactions' times; pass time= to fit")
+    if (model.trend or model.trending_weight) and model.neighbors is None:
+        raise ValueError(
+            "an exact fit on Dask keeps no interactions, so it cannot have a trend; set neighbors, "
+            "or leave out trend and trending_weight"
+        )
     named = {"user": user, "item": item, "value": value, "time": time}
     columns = {role: name for role, name in named.items() if name is not None}
     rows, ids = _select(ddf, columns), [user, item]
