@@ -662,7 +662,7 @@ class Recommender(Estimator):
 
     @property
     def form_(self) -> str:
-        """How the weights are held: "dense", "factored" or "pruned"."""
+        """How the weights are held: "dense", "factored", "pruned" or, with pairs, "paired"."""
         return self._state().weights.form
 
     @property

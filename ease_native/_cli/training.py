@@ -177,6 +177,8 @@ def fit(
                 raise ValueError(f"--stream cannot fit the model {name}; leave it out")
             if options.get("time") or tags.features or fit_needs_times(model):
                 raise ValueError("--stream takes no --time, --half-life or --features, nor a trend")
+            if model.neighbors is not None:
+                raise ValueError("--neighbors needs all the histories at once; leave out --stream")
             record = _fit_streaming(model, files, options, guard)
         else:
             table, record = _read(files, options, timed=fit_needs_times(model))

@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from ease_native._errors import NotEnoughMemoryError
+from ease_native._errors import Message, NotEnoughMemoryError
 from ease_native._runtime import _cgroups
 
 # Asking the system costs more than a small request does.
@@ -32,8 +32,14 @@ def require(n_bytes: float, task: str, remedy: str) -> None:
     """Raise an error that names the task and the remedy, unless this much memory is free."""
     if n_bytes > UNCHECKED_BYTES and n_bytes > (free := available()):
         raise NotEnoughMemoryError(
-            f"{task} needs {_size(n_bytes)}, but only {_size(free)} are available. "
-            f"{remedy}, or use a machine or container with more memory.",
+            Message(
+                "{task} needs {needed}, but only {free} are available. {remedy}, or use a machine "
+                "or container with more memory.",
+                task=task,
+                needed=_size(n_bytes),
+                free=_size(free),
+                remedy=remedy,
+            ),
             needed_bytes=int(n_bytes),
             available_bytes=int(free),
         )

@@ -11,7 +11,7 @@ import numpy as np
 
 from ease_native import _native
 from ease_native._data._csr import Rows
-from ease_native._errors import PrecisionError
+from ease_native._errors import Message, PrecisionError
 from ease_native._linalg import _square
 from ease_native._linalg._lagged import WINDOW, LaggedSums, Positions
 from ease_native._native import _lapack
@@ -93,7 +93,7 @@ def _solve(regression: Regression, dtype: np.dtype[Any]) -> DenseWeights:
     _memory.require(
         square_bytes + min(square_bytes, sparse_bytes) + _costs.BLAS_BYTES * n_threads,
         f"Fitting the sequences of {n:,} items in {dtype}",
-        "Set neighbors=100, drop the rarest items",
+        Message("Set {neighbors=100} for a close approximation. Otherwise drop the rarest items"),
     )
     columns = _sparse_columns(regression)
     matrix = _inverse.invert(_inverse.Core(regression.gram, regression.ridge), dtype, n_threads)

@@ -10,7 +10,6 @@ import scipy.sparse as sp
 
 from ease_native import _native
 from ease_native._data._csr import Rows
-from ease_native._errors import Message
 from ease_native._linalg import _block_solver
 from ease_native._linalg._block_solver import BlockSolver, solving_ns
 from ease_native._linalg._lagged import STEP, LaggedSums
@@ -64,7 +63,7 @@ def fit(
     _memory.require(
         WEIGHT_BYTES * sizes.sum() + layout.n_bytes + 8 * n_threads * int(sizes.max()) ** 2,
         f"Fitting the sequences of {n_items:,} items on {count:,} neighbours each",
-        Message("Lower {neighbors=}"),
+        "Lower neighbors",
     )
     diagonal = regression.gram.diagonal + regression.ridge
     systems = _systems(regression, diagonal**-0.5, count)

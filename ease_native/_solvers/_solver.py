@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ease_native._errors import PrecisionError
+from ease_native._errors import Argument, Message, PrecisionError
 from ease_native._native import _lapack
 from ease_native._runtime import _memory
 from ease_native._solvers import _accuracy, _dense_route, _neighbors_route, _planner
@@ -76,7 +76,7 @@ def _require_memory(problem: Problem, plan: Plan, is_first: bool, may_be_sparse:
     elif (
         may_be_sparse and problem.gram.sparse is not None and not _memory.has_room(plan.peak_bytes)
     ):
-        remedy = f"{_suggest_neighbors(problem)} Otherwise drop the rarest items"
+        remedy = _suggest_neighbors(problem)
     _memory.require(plan.peak_bytes, task, remedy)
 
 
@@ -84,7 +84,10 @@ def _suggest_neighbors(problem: Problem) -> str:
     plan = _neighbors_route.offer(problem, SUGGESTED_NEIGHBORS).plan
     seconds = max(2, round(plan.seconds))
     duration = f"{seconds} seconds" if seconds < 120 else f"{seconds / 60:,.0f} minutes"
-    return (
-        f"Set neighbors={SUGGESTED_NEIGHBORS} for a close approximation, which would take about "
-        f"{duration} and {max(0.1, plan.peak_bytes / 1e9):,.1f} GB."
+    return Message(
+        "Set {option} for a close approximation, which would take about {duration} and "
+        "{size:,.1f} GB. Otherwise drop the rarest items",
+        option=Argument("neighbors", str(SUGGESTED_NEIGHBORS)),
+        duration=duration,
+        size=max(0.1, plan.peak_bytes / 1e9),
     )

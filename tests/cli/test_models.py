@@ -106,3 +106,16 @@ def test_a_trend_is_fitted_explained_and_exported(command):
     assert own.groupby("target")["weight"].sum().to_numpy() == pytest.approx(scores, abs=1e-6)
     shares = pd.read_csv(io.StringIO(command("explain m.npz p0 --history p1 --format csv")))
     assert shares["share"].sum() == pytest.approx(scores[0], abs=1e-6)
+
+
+@pytest.mark.parametrize("model", ["ease --solver dense", "sequential"])
+def test_a_refused_fit_names_the_option_as_it_is_typed(command, monkeypatch, model):
+    rows = [(item // 2, item, item) for item in range(8000)]
+    pd.DataFrame(rows, columns=list(COLUMNS)).to_csv("wide.csv", index=False)
+    monkeypatch.setattr("ease_native._runtime._memory.available", lambda: 2 * 10**8)
+    assert "Set --neighbors 100 for" in command(f"fit wide.csv --model {model} -o m.npz", 1)
+
+
+def test_streaming_refuses_neighbors_before_it_reads(command):
+    printed = command("fit clicks.csv --stream --neighbors 5 -o m.npz", 1)
+    assert printed == "Error: --neighbors needs all the histories at once; leave out --stream\n"
