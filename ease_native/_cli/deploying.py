@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from ease_native import Recommender
+    from ease_native.typing import Array
 
 
 def serve(
@@ -53,26 +54,22 @@ def export(
 
 
 def _weight_tables(model: "Recommender", keep: int) -> Iterator["pa.Table"]:
+    """A trend's factors go into the weights, and its offsets become rows without an item."""
     import numpy as np
     import pyarrow as pa
 
     items, weights = Ids(model.items_), model.prune(keep).weights(sparse=True).tocoo()
     ids = pa.array(items.known, items.arrow_type)
-    trend = model.trend_
-    if trend is not None:
-        weights.data *= trend[0][weights.col]
+    factors, offsets = model.trend_ or (np.ones(len(ids)), np.zeros(len(ids)))
+
+    def table(sources: "pa.Array", targets: "Array", values: "Array") -> "pa.Table":
+        weight = values.astype(weights.dtype)
+        return pa.table({"item": sources, "target": ids.take(targets), "weight": weight})
+
     for start in range(0, max(1, weights.nnz), BATCH_ROWS):
         rows = slice(start, start + BATCH_ROWS)
-        yield pa.table(
-            {
-                "item": ids.take(weights.row[rows]),
-                "target": ids.take(weights.col[rows]),
-                "weight": weights.data[rows],
-            }
-        )
-    if trend is not None and trend[1].any():
-        # Everyone gets these terms, so they belong to no item of a history.
-        targets = np.flatnonzero(trend[1])
-        offsets = trend[1][targets].astype(weights.dtype)
-        nulls = pa.nulls(len(targets), items.arrow_type)
-        yield pa.table({"item": nulls, "target": ids.take(targets), "weight": offsets})
+        targets = weights.col[rows]
+        yield table(ids.take(weights.row[rows]), targets, weights.data[rows] * factors[targets])
+    if offsets.any():
+        trending = np.argsort(-offsets, kind="stable")[: min(keep, np.count_nonzero(offsets))]
+        yield table(pa.nulls(len(trending), ids.type), trending, offsets[trending])

@@ -40,6 +40,7 @@ class Bestsellers(NamedTuple):
 class Suggestion(NamedTuple):
     item: Id
     reason: Id | None  # the history's item with the largest share of the score, if any is above 0
+    is_trending: bool  # whether the largest share is instead the one that everyone gets
 
 
 class Customer(NamedTuple):
@@ -114,10 +115,13 @@ class Facts:
         top, suggestions = self._model.recommend([user], k=N_SHOWN), []
         for item in top.items[top.valid].tolist():
             shares: dict[Any, float] = self._model.explain(history, item)
-            reason = next((own for own, share in shares.items() if share > 0), None)
-            suggestions.append(Suggestion(item, reason))
+            reason, share = next(iter(shares.items()), (None, 0))
+            is_trending = reason is None and share > 0
+            suggestions.append(Suggestion(item, reason if share > 0 else None, is_trending))
         # The items that are given as reasons come first.
-        reasons = [reason for _, reason in suggestions if reason is not None and reason in history]
+        reasons = [
+            reason for _, reason, _ in suggestions if reason is not None and reason in history
+        ]
         shown = list(dict.fromkeys([*reasons, *history]))[:N_SHOWN]
         return Customer(user, len(history), shown, suggestions)
 

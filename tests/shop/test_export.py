@@ -54,6 +54,17 @@ def test_the_query_ranks_as_the_pruned_model_does(rows, parameters, monkeypatch)
     assert_ranks_as(model.prune(12), found)
 
 
+def test_the_query_follows_the_trend(orders, rows):
+    columns = {"user": "CustomerID", "item": "StockCode", "time": "InvoiceDate"}
+    model = EASE(trend=0.5, trending_weight=0.02, trend_half_life=60)
+    model.fit(orders[orders["Quantity"] > 0], **columns).save("model.npz")
+    assert run(["export", "model.npz", "-o", "weights.parquet"]) == 0
+    with duckdb.connect() as database:
+        database.register("orders", rows)
+        database.sql("CREATE TABLE weights AS FROM 'weights.parquet'")
+        assert_ranks_as(model, database.sql(*blocks("sql.md", "sql")).df())
+
+
 @pytest.mark.parametrize("spell", [int, lambda n: uuid.UUID(int=int(n))])
 def test_ids_of_other_kinds(tmp_path, capsysbinary, spell):
     users, items = T.nonzero()

@@ -122,6 +122,11 @@ def test_like_takes_the_kind_of_model(orders):
     assert "decay=0.25" in report("report orders.csv --like m.npz -o report.html")
 
 
+def test_a_trend_is_given_as_the_reason(orders):
+    text = report("report orders.csv --trending-weight 100 -o report.html")
+    assert "chiefly because it sells well now" in text
+
+
 def test_it_replaces_no_data(orders, capsys):
     assert run(["report", "orders.csv", "-o", "orders.csv"]) == 1
     assert "report.html" in capsys.readouterr().err
