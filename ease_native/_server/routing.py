@@ -83,7 +83,9 @@ def _refusal(error: TypeError | ValueError) -> HTTPException:
         return HTTPException(404 if isinstance(error, UnknownIdError) else 422, str(error))
     causes = []
     for cause in error.errors(include_url=False)[:SHOWN_ERRORS]:
-        place = ".".join(map(str, cause["loc"])) or "the body"
+        # Pydantic also names each form that it tried for a history, such as "list[union[int,str]]".
+        parts = [part for part in map(str, cause["loc"]) if not part.startswith(("list[", "dict["))]
+        place = ".".join(parts) or "the body"
         has_value = cause["type"] not in ("json_invalid", "missing", "extra_forbidden")
         value = f", not {reprlib.repr(cause['input'])}" if has_value else ""
         causes.append(f"{place}: {cause['msg']}{value}")
