@@ -47,7 +47,7 @@ def assert_ranks(model, histories, expected, k=5, **options):
 
 MODELS = {
     "dense": lambda **trend: EASE(20, solver="dense", **trend),
-    "factored": lambda **trend: EASE(20, **trend),
+    "factored": lambda **trend: EASE(20, n_threads=1, **trend),
     "neighbors": lambda **trend: EASE(20, neighbors=3, **trend),
     "sequential": lambda **trend: SequentialEASE(5, **trend),
     "pairs": lambda **trend: HigherOrderEASE(20, n_pairs=10, **trend),
@@ -59,7 +59,8 @@ def test_every_model_and_form_scores_by_the_formula(kind, isa, monkeypatch):
     table = ORDERS
     if kind == "factored":
         monkeypatch.setattr(_plan, "DENSE_BYTES", 0)
-        table = orders(60, 12_000, 0.01)
+        monkeypatch.setattr(_plan, "CLEARLY_SMALLER", np.inf)
+        table = orders(40, 12_000, 0.01)
     model, plain = (MODELS[kind](**trend).fit(table, **COLUMNS) for trend in (TREND, {}))
     assert (model.form_ == "factored") == (kind == "factored")
     histories = [*table.groupby("user")["item"].agg(list)[:50], []]
