@@ -51,9 +51,8 @@ def tuned(name: str) -> Rows:
     # The tuned model has seen the validation items, which the published figures' models have not.
     parameters = best.model.get_params()
     del best
-    chosen = ", ".join(
-        f"{key}={v:.3g}" for key, v in parameters.items() if isinstance(v, float) and v
-    )
+    searched = ("regularization", "dropout", "decay", "floor", "reverse")
+    chosen = ", ".join(f"{name}={parameters[name]:.3g}" for name in searched)
     score = parts.score(SequentialEASE(**parameters).fit(parts.train))
     yield f"{TITLES[name]}, tuned with `neighbors=100`", f"{score}, with {chosen}"
 
