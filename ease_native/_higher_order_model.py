@@ -122,9 +122,9 @@ class HigherOrderEASE(HigherOrderParameters, Recommender):
 
         Examples
         --------
-        >>> HigherOrderEASE().prune()
+        >>> HigherOrderEASE().prune()  # doctest: +ELLIPSIS
         Traceback (most recent call last):
-        TypeError: a higher-order model cannot be pruned; lower n_pairs, or prune plain EASE
+        TypeError: a higher-order model cannot be pruned or exported, ...
         """
         raise TypeError(
             "a higher-order model cannot be pruned or exported, as a sparse matrix of weights has "
