@@ -46,6 +46,7 @@ BENCHMARKS = [
     "speed.reduction --data households",
     "speed.iterative --rows small --sides auto dense",
     "speed.neighbors --parts tiny --peers",
+    "speed.caps --data tiny --seconds 0.01",
     "accuracy.baselines --data tiny --models EASE",
     "accuracy.next_items --tiny --skip sasrec",
     "regression --help",

@@ -70,9 +70,8 @@ class Rules(NamedTuple):
 
         def best(k: int, order: TieOrder) -> tuple[Array, Array]:
             cap = None if self.groups is None else Cap.of(self.groups, self.limit, k, order)
-            return _rank.rank(
-                weights, histories, k, order, *arguments, boost=boost, cap=cap, **keywords
-            )
+            options = {**keywords, "boost": boost, "cap": cap}
+            return _rank.rank(weights, histories, k, order, *arguments, **options)
 
         positions, scores = best(k, order)
         if self.reserved is None:

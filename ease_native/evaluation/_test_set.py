@@ -98,8 +98,10 @@ class TestSet:
         self._origin = self._find_users(options.get("unknown_users", "popular"))
         self.histories = self.histories_in(data)
         if histories is None and not len(self.histories.indices):
-            remedy = "for users who were held out, pass {histories=}"
-            _toolkit.warn(Message("no user of test has training data; " + remedy))
+            _toolkit.warn(
+                "no user of the test is in the training data, so all count as new visitors; users "
+                "who were held out need their histories"
+            )
 
     def with_repeats(self) -> Self:
         """The same pairs and filters, but that a ranker may offer what a user already has."""
@@ -145,7 +147,8 @@ class TestSet:
 
         Rankings from elsewhere may hold items that only the test has, and the rules cover those.
         """
-        groups, limit, reserve = map(self.options.get, ("groups", "max_per_group", "reserve"))
+        groups, limit = self.options.get("groups"), self.options.get("max_per_group")
+        reserve: Any = self.options.get("reserve")
         if isinstance(reserve, tuple | list) and reserve and isinstance(reserve[0], Iterator):
             reserve = list(reserve[0]), *reserve[1:]  # It is read twice.
         rules = Rules.read(self.data.items, groups, limit, reserve)

@@ -14,7 +14,7 @@ two_cores = pytest.mark.skipif(_threads.usable_cores() < 2, reason="needs two co
 
 # Prints the default number of threads, and the number that share an inverse.
 REPORT_THREADS = """
-from ease_native import _threads
+from ease_native._runtime import _threads
 with _threads.sharing_blas(_threads.resolve(None)) as n_callers:
     print(_threads.resolve(None), n_callers)
 """
@@ -83,7 +83,7 @@ def test_dasks_limits_hold_for_its_workers_alone(python, own_limits, default, in
 from distributed import Client
 client = Client(n_workers=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
 def default_threads():
-    from ease_native import _threads
+    from ease_native._runtime import _threads
     return _threads.resolve(None)
 print(client.submit(default_threads).result())
 """

@@ -86,7 +86,7 @@ def test_container_limits(cgroup, monkeypatch, membership, files):
 
 @linux
 def test_default_threads_follow_affinity_and_environment(python):
-    report = "from ease_native import _threads; print(_threads.resolve(None))"
+    report = "from ease_native._runtime import _threads; print(_threads.resolve(None))"
     pin = "import ease_native, os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); "
     assert python(pin + report).stdout == "1\n"
     assert python(report, env={**os.environ, "OMP_NUM_THREADS": "1"}).stdout == "1\n"
@@ -286,7 +286,7 @@ def test_ctrl_c_stops_a_fit_at_the_next_step(busy, monkeypatch, request, after):
 def test_a_real_ctrl_c_ends_work_early(python, call):
     result = python(f"""
         import os, signal, threading, numpy as np, scipy.sparse as sp, ease_native
-        from ease_native import _progress
+        from ease_native._runtime import _progress
         model = ease_native.EASE(solver="dense", n_threads=1).fit(np.eye(3))
         advance = _progress.Progress.advance
         def watch(progress, work):
@@ -372,7 +372,9 @@ def test_another_blas_keeps_its_own_threads(monkeypatch):
 def test_a_fork_during_an_inverse_gives_blas_its_threads_back(python):
     result = python("""
         import os, threading
-        from ease_native import EASE, _lapack, _threads
+        from ease_native import EASE
+        from ease_native._native import _lapack
+        from ease_native._runtime import _threads
         def state():
             with _threads.sharing_blas(2) as n_callers:
                 pass

@@ -164,6 +164,7 @@ def test_every_form_travels(model, tmp_path, mmap):
 
 
 def test_every_form_answers_from_its_own_weights(isa, pieces, model, sparse_data):
+    model = copy.deepcopy(model)  # pruned weights keep the kernels that they were made with
     B, X = dense(model.weights()), sp.vstack([sparse_data] * 5).tocsr()
     np.testing.assert_allclose(model.weights(sparse=True).toarray(), B, atol=1e-7)
     candidates = np.random.default_rng(0).random(X.shape) < 0.2

@@ -212,7 +212,7 @@ def test_times_are_saved_with_the_users_and_checked(tmp_path):
     model.save(path)
     arrays = _archive.read(path, ())
     _archive.write(path, {**arrays, "log_items": arrays["log_items"] + 1})
-    with pytest.raises(ValueError, match="the log has positions that are out of range"):
+    with pytest.raises(ValueError, match="log_items has positions that are out of range"):
         EASE.load(path)
 
 
