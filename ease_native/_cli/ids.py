@@ -13,6 +13,14 @@ if TYPE_CHECKING:
     from ease_native import Recommender
 
 
+def _varies_within_items(table: "pa.Table", name: str) -> bool:
+    """Whether most of the items that have several rows have several values in this column."""
+    counts = table.group_by("item").aggregate([(name, "count"), (name, "count_distinct")])
+    n_repeated = (counts[f"{name}_count"].to_numpy() > 1).sum()
+    n_varying = (counts[f"{name}_count_distinct"].to_numpy() > 1).sum()
+    return bool(2 * n_varying > n_repeated)
+
+
 class Reader:
     """Reads the files of a query."""
 
@@ -48,6 +56,11 @@ class Reader:
         """The first value of each item. Of two columns, the other one is the default."""
         table = self.items.column(self.table(path, "item", **{role: column}), "item")
         table = table.filter(table[role].is_valid())
+        if role == "title" and column is None and _varies_within_items(table, role):
+            raise ValueError(
+                f"the column that was taken for the titles in {path} differs between the rows of "
+                "one item, so it may name customers; give the titles' column as --title-column"
+            )
         first = table.group_by("item", use_threads=False).aggregate([(role, "first")])
         return dict(zip(first["item"].to_pylist(), first[f"{role}_first"].to_pylist(), strict=True))
 

@@ -76,6 +76,21 @@ def test_it_names_no_customer_and_is_as_private_as_its_data(orders):
     assert os.name == "nt" or Path("report.html").stat().st_mode & 0o077 == 0
 
 
+@pytest.mark.parametrize("columns", [["CustomerID"], ["CustomerID", "Name", "Description"]])
+def test_customers_are_not_taken_for_titles(orders, capsys, columns):
+    named = orders.assign(Name="Shopper " + orders["CustomerID"].astype(str))
+    named[["StockCode", *columns]].to_csv("orders.csv", index=False)
+    assert run(shlex.split("report orders.csv --titles orders.csv -o report.html")) == 1
+    assert "it may name customers" in capsys.readouterr().err
+    assert not Path("report.html").exists()
+
+
+def test_a_few_reworded_titles_are_still_titles(orders):
+    orders.loc[len(orders) - 5 :, "Description"] = "damaged"
+    orders.to_csv("orders.csv", index=False)
+    assert "Mug number" in report()
+
+
 def tastes(n_users):
     """Each user has six of the eight items of one of five tastes."""
     rng = np.random.default_rng(0)
