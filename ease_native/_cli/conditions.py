@@ -10,6 +10,7 @@ PERSONAL_COLUMN = re.compile(
     r"|\w*(email|phone)\w*"
 )
 NESTING = {"(": 1, "[": 1, "case": 1, ")": -1, "]": -1, "end": -1}
+RANGE_OPERATORS = ("<", "<=", ">", ">=", "between")
 
 
 def plain(name: object) -> str:
@@ -63,6 +64,13 @@ def _cut(condition: str) -> Iterator[str]:
 def key(clause: str) -> tuple[str, ...]:
     """Equal for clauses that differ only in spacing, case and the quoting of names."""
     return tuple(token.word for token in _tokens(clause))
+
+
+def key_without_bounds(clause: str) -> tuple[str, ...]:
+    """As `key`, but also equal for ranges whose ends differ, such as a window that moves daily."""
+    tokens = _tokens(clause)
+    is_range = any(token.text.strip().lower() in RANGE_OPERATORS for token in tokens)
+    return tuple("?" if is_range and token.is_constant else token.word for token in tokens)
 
 
 def without_ids(clause: str, user_column: str | int | None) -> str:

@@ -17,7 +17,7 @@ def _scope(reading: recipe.Options) -> list[Any]:
     return [
         *(conditions.plain(reading.get(role)) for role in ("user", "item")),
         *(reading.get(name) or 1 for name in recipe.MINIMUMS),
-        {conditions.key(clause) for clause in reading.get("where", ())},
+        {conditions.key_without_bounds(clause) for clause in reading.get("where", ())},
         reading.get("sheet"),
     ]
 

@@ -93,6 +93,23 @@ def test_a_cut_export_does_not_replace_a_model(cli, monkeypatch, command, shape,
 
 
 @pytest.mark.parametrize(
+    ("condition", "status"),
+    [
+        ("day >= '2024-03-0{}'", 1),
+        ("day BETWEEN DATE '2024-03-0{0}' AND DATE '2024-04-0{0}'", 1),
+        ("shop = 'branch {}'", 0),
+    ],
+)
+def test_a_window_that_moves_is_still_the_same_reading(cli, condition, status):
+    for night, n_users, expected in ((1, 40, 0), (2, 5, status)):
+        write_export(n_users, 19)
+        rows = pd.read_csv("export.csv").assign(day="2024-03-15", shop=f"branch {night}")
+        rows.to_csv("export.csv", index=False)
+        cli("fit export.csv -o shop.npz --where", condition.format(night), status=expected)
+    assert len(EASE.load("shop.npz").users_) == (40 if status else 5)
+
+
+@pytest.mark.parametrize(
     ("n_users", "options"), [(20, ""), (5, "--where shop='x'"), (5, "--user shop --item item")]
 )
 def test_half_as_much_or_another_reading_may_replace_a_model(cli, n_users, options):

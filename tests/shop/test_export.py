@@ -122,3 +122,9 @@ def test_the_way_through_postgresql(rows, postgres, monkeypatch):
     with pytest.raises(AssertionError, match="division by zero"):
         shell(failing, **postgres)
     assert Path("model.npz").read_bytes() == before
+
+    # Nor must a table that was nearly emptied, although its export succeeds.
+    Path("new.npz").unlink(missing_ok=True)
+    with pytest.raises(AssertionError, match="--force"):
+        shell(fit.replace("quantity > 0", "quantity > 0 AND customer < 17805"), **postgres)
+    assert Path("model.npz").read_bytes() == before
