@@ -25,9 +25,8 @@ def report(
         "Show the ids of the sample customers.", "--name-users", default=False
     ),
     model_name: groups.ModelName | None = training.MODEL,
-    like: Path | None = groups.option(
-        "Take the options that this model was made with.", metavar="MODEL"
-    ),
+    like: Path | None = training.LIKE,
+    reset: groups.Texts = training.RESET,
     include_seen: bool | None = groups.INCLUDE_SEEN,
 ) -> None:
     """Test a model on the data, and describe it in one web page for people who read no code.
@@ -38,31 +37,30 @@ def report(
 
     if path.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"the report is a web page, so name it like report.html, and not {path}")
+    training.check_reset(reset, like)
     options = columns.given() | minimums.given() | spelling.given()
     with reserve(path, files, tags.features, titles, like):
         name: str | None = model_name
-        settings = parameters.given()
+        settings, is_tuned = parameters.given(), False
         if like:
             if model_name:
                 raise ValueError("--like chooses the model, so leave out --model")
             old = ease_native.Recommender.load(like, mmap=True)
-            name, settings, tags = (
-                training.name_of(old),
-                old.get_params() | settings,
-                tags.like(old),
-            )
+            name, tags = training.name_of(old), training.features_like(old, like, tags)
+            settings = training.inherited(old, reset) | settings
+            is_tuned = "validation" in old.metadata_
             reading = recipe.Recipe(old, options, as_given=False)
             options = reading.minimums | reading.likely | reading.options
             reading.require_values(options)
             if include_seen is None:
                 include_seen = not old.metadata_.get("serving", {}).get("exclude_seen", True)
-        model = training._checked_model(name, settings, tags)
+        model = training.checked_model(name, settings, tags)
         is_random = holdout.split in ("items", "users")
-        table, record = training._read(
+        table, record = training.read_table(
             files, options, not is_random or training.fit_needs_times(model)
         )
-        fitting = training._fit_arguments(model, table, tags, spelling)
-        train, test, histories = training._split(table, holdout, model)
+        fitting = training.fit_arguments(model, table, tags, spelling)
+        train, test, histories = training.split_table(table, holdout, model)
         result = ease_native.evaluate(
             copy.copy(model).fit(train, **fitting),
             test,
@@ -80,6 +78,7 @@ def report(
             table,
             result,
             by_time=not is_random and "time" in table.column_names,
+            is_tuned=is_tuned,
             record=record,
             titles=reader.by_item(titles, "title", title_column) if titles else {},
             name_users=name_users,

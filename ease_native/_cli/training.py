@@ -40,6 +40,11 @@ Files = Annotated[
 TARGET = option("Save the model in this file, such as shop.npz.", "--output", "-o", default=...)
 MODEL = option(groups.MODEL_HELP, "--model", metavar="NAME", rich_help_panel="Model")
 USERS = option("Whether the model keeps its users' ids and histories. By default, it does.")
+LIKE = option("Take the options that this model was made with.", metavar="MODEL")
+RESET = option(
+    "Give this parameter its default, and not its value in the model of --like. Repeatable.",
+    metavar="PARAMETER",
+)
 FORCE = option(
     "Replace a model even by one with under half its users or items.", "--force", default=False
 )
@@ -55,7 +60,9 @@ def moment(text: str | None) -> str | float | None:
     return float(text) if text and re.fullmatch(r"-?\d+(\.\d*)?", text) else text
 
 
-def _read(files: list[str], options: Keywords, timed: bool) -> tuple["pa.Table", "ReadingRecord"]:
+def read_table(
+    files: list[str], options: Keywords, timed: bool
+) -> tuple["pa.Table", "ReadingRecord"]:
     """If `timed`, a column of times is looked for even though none was named."""
     record = ease_native.files.ReadingRecord()
     options = {"time": timed, **options}
@@ -89,7 +96,7 @@ def save(model: "Recommender", target: Path, users: bool | None = None) -> None:
     logger.info("Saved %s: %s items and %s", target, f"{len(model.items_):,}", whose)
 
 
-def _checked_model(name: str | None, settings: Keywords, tags: Features) -> Any:
+def checked_model(name: str | None, settings: Keywords, tags: Features) -> Any:
     """A new model. Bad parameters are refused before any file is read."""
     name = name or "ease"
     model = getattr(ease_native, groups.MODELS[name][0])()
@@ -109,6 +116,29 @@ def name_of(model: "Recommender") -> str:
     return next(name for name, (_, of) in groups.MODELS.items() if isinstance(model, of))
 
 
+def inherited(old: "Recommender", reset: groups.Texts) -> Keywords:
+    """The parameters that --like takes from a model: all but those of --reset."""
+    own, names = old.get_params(), [name.replace("-", "_") for name in reset or ()]
+    if unknown := [name for name in names if name not in own]:
+        raise ValueError(
+            f"the model has no parameter {unknown[0]!r} to --reset; it has {', '.join(own)}"
+        )
+    return recipe.without(own, *names)
+
+
+def features_like(old: "Recommender", path: Path, given: Features) -> Features:
+    """The options for the features of a model like `old`, which keeps all but their file."""
+    tags = given.like(old)
+    if tags.feature and not tags.features:
+        raise ValueError(f"{path} was fitted with features; give their file as --features")
+    return tags
+
+
+def check_reset(reset: groups.Texts, like: Path | None) -> None:
+    if reset and not like:
+        raise ValueError("--reset undoes a parameter of --like, which is not given")
+
+
 def needs_times(model: "Recommender") -> bool:
     """Whether this model reads the times of its histories."""
     return name_of(model) == "sequential" or model.get_params().get("half_life") is not None
@@ -119,7 +149,7 @@ def fit_needs_times(model: "Recommender") -> bool:
     return needs_times(model) or bool(parameters["trend"] or parameters["trending_weight"])
 
 
-def _fit_arguments(
+def fit_arguments(
     model: "Recommender", table: "pa.Table", tags: Features, spelling: Spelling
 ) -> Keywords:
     """What `fit` and `tune` take besides the table."""
@@ -144,7 +174,8 @@ def fit(
     stream: bool = option(
         "Read files that do not fit in memory. The model keeps no users.", "--stream", default=False
     ),
-    like: Path | None = option("Take the options that this model was made with.", metavar="MODEL"),
+    like: Path | None = LIKE,
+    reset: groups.Texts = RESET,
     as_given: bool = groups.AS_GIVEN,
     force: bool = FORCE,
 ) -> None:
@@ -153,6 +184,7 @@ def fit(
     Example: ease-native fit orders.csv -o shop.npz
     """
     options, settings = columns.given() | minimums.given() | spelling.given(), parameters.given()
+    check_reset(reset, like)
     reading, serving = None, None
     name: str | None = model_name
     with reserve(target, files, tags.features, like, model=True):
@@ -162,16 +194,14 @@ def fit(
             if model_name not in (None, name):
                 raise ValueError(f"{like} holds the model {name}; leave out --model or --like")
             reading, serving = recipe.Recipe(old, options, as_given), old.metadata_.get("serving")
-            settings, tags = old.get_params() | settings, tags.like(old)
-            if tags.feature and not tags.features:
-                raise ValueError(f"{like} was fitted with features; give their file as --features")
+            settings, tags = inherited(old, reset) | settings, features_like(old, like, tags)
             users = old.users_ is not None if users is None else users
             options = reading.minimums | reading.likely | reading.options
             reading.require_values(options)
             if old.columns_["time"] is not None:
                 options.setdefault("time", True)
             del old  # Windows could not replace a file that is mapped
-        model, guard = _checked_model(name, settings, tags), Guard(target, force)
+        model, guard = checked_model(name, settings, tags), Guard(target, force)
         if stream:
             if name_of(model) != "ease":
                 raise ValueError(f"--stream cannot fit the model {name}; leave it out")
@@ -181,9 +211,9 @@ def fit(
                 raise ValueError("--neighbors needs all the histories at once; leave out --stream")
             record = _fit_streaming(model, files, options, guard)
         else:
-            table, record = _read(files, options, timed=fit_needs_times(model))
+            table, record = read_table(files, options, timed=fit_needs_times(model))
             guard.check_table(record, table)
-            model.fit(table, **_fit_arguments(model, table, tags, spelling))
+            model.fit(table, **fit_arguments(model, table, tags, spelling))
         if reading:
             reading.check_positions(record)
         if serving:
@@ -205,7 +235,7 @@ def _fit_streaming(
     return record
 
 
-def _split(table: "pa.Table", holdout: Holdout, model: "Recommender") -> "Split":
+def split_table(table: "pa.Table", holdout: Holdout, model: "Recommender") -> "Split":
     splits = ease_native.evaluation
     timed, asked = "time" in table.column_names, bool(holdout.given("split", "seed"))
     usual = "last" if name_of(model) == "sequential" else "time" if timed else "items"
@@ -277,11 +307,11 @@ def evaluate(
             test = Reader(model, groups.Lookup(), spelling).respelled(table)
             test = test.rename_columns([model.columns_[name] or name for name in test.column_names])
         else:
-            new = _checked_model(chosen, parameters.given(), tags)
+            new = checked_model(chosen, parameters.given(), tags)
             timed = holdout.split in (None, "time", "last") or fit_needs_times(new)
-            table, _ = _read(files, options, timed)
-            arguments = _fit_arguments(new, table, tags, spelling)
-            train, test, histories = _split(table, holdout, new)
+            table, _ = read_table(files, options, timed)
+            arguments = fit_arguments(new, table, tags, spelling)
+            train, test, histories = split_table(table, holdout, new)
             model = new.fit(train, **arguments)
         # A column that is given by its number says nothing of the filters' files.
         lookup = groups.Lookup(item_column=None if str(columns.item).isdecimal() else columns.item)
@@ -338,17 +368,17 @@ def tune(
     options = columns.given() | minimums.given() | spelling.given()
     with reserve(target, files, tags.features, model=True):
         # The search may find a dropout, which would make a regularization of 0 valid.
-        model = _checked_model(model_name, parameters.given("regularization"), tags)
+        model = checked_model(model_name, parameters.given("regularization"), tags)
         timed = holdout.split in (None, "time", "last") or fit_needs_times(model)
-        table, record = _read(files, options, timed)
+        table, record = read_table(files, options, timed)
         Guard(target, force).check_table(record, table)
         best = ease_native.tune(
             table,
-            **_fit_arguments(model, table, tags, spelling),
+            **fit_arguments(model, table, tags, spelling),
             model=model,
             variants=variants,
             metric=metric,
-            split=_split(table, holdout, model) if is_given else None,
+            split=split_table(table, holdout, model) if is_given else None,
             horizon=holdout.horizon if keep_test else None,
             keep_test=keep_test,
             seed=holdout.seed,

@@ -118,3 +118,14 @@ def test_half_as_much_or_another_reading_may_replace_a_model(cli, n_users, optio
     write_export(n_users, 19)
     cli(f"fit export.csv -o shop.npz {options}")
     assert len(EASE.load("shop.npz").users_) <= n_users
+
+
+def test_reset_switches_off_a_parameter_of_like(cli):
+    write_export(40, 19)
+    cli("fit export.csv -o shop.npz --neighbors 3 --user-damping 0.5 --regularization 7")
+    cli("fit export.csv -o shop.npz --like shop.npz --reset neighbors --reset user-damping")
+    assert EASE.load("shop.npz").get_params() == EASE(7).get_params()
+    cli("fit export.csv -o shop.npz --like shop.npz --reset neighbours", status=1)
+    assert "no parameter 'neighbours'" in cli.err
+    cli("fit export.csv -o shop.npz --reset neighbors", status=1)
+    assert "--like, which is not given" in cli.err

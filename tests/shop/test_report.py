@@ -132,6 +132,16 @@ def test_like_takes_the_models_reading_parameters_and_serving(orders):
     assert "What they bought before" in text
 
 
+def test_like_says_that_tuning_flatters_the_test(orders):
+    model = EASE(neighbors=5).fit(orders, **COLUMNS)
+    model.save("m.npz")
+    assert "flatter" not in report("report orders.csv --like m.npz -o report.html")
+    model.annotate(validation={"metric": "ndcg@20"}).save("m.npz")
+    text = report("report orders.csv --like m.npz --reset neighbors -o report.html")
+    assert "these figures flatter the model" in text
+    assert "neighbors=" not in text
+
+
 def test_like_takes_the_kind_of_model(orders):
     SequentialEASE(decay=0.25).fit(orders, **COLUMNS).save("m.npz")
     assert "decay=0.25" in report("report orders.csv --like m.npz -o report.html")
