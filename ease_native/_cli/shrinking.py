@@ -19,6 +19,7 @@ def _scope(reading: recipe.Options) -> list[Any]:
         *(reading.get(name) or 1 for name in recipe.MINIMUMS),
         {conditions.key_without_bounds(clause) for clause in reading.get("where", ())},
         reading.get("sheet"),
+        reading.get("layout") or "table",
     ]
 
 
