@@ -270,7 +270,8 @@ def _notes(counts: dict[str, int], test_set: TestSet, subject: Subject) -> list[
         f"{counts['pairs']:,}."
     ]
     if counts["cold_users"]:
-        served = "count like the others" if subject == "rankings" else "get the most popular items"
+        fallback = "get the most popular items, or with a trend the trending ones"
+        served = "count like the others" if subject == "rankings" else fallback
         notes.append(f"New visitors, with no history: {counts['cold_users']:,}; they {served}.")
     if counts["cold_items"]:
         findable = subject == "rankings" or test_set.data.tags is not None
