@@ -113,14 +113,14 @@ def keep_entries(rows, kept):
 
 
 def find_entries(rows, const int32_t[::1] users, const int32_t[::1] columns):
-    """The position of each (user, column) among the entries, or -1."""
+    """The position of each (user, column) among the entries, or -1. User -1 has none."""
     cdef csr m = borrow(rows)
     result = np.empty(users.shape[0], np.int64)
     cdef int64_t[::1] found = result
     cdef size p
     with nogil:
         for p in range(users.shape[0]):
-            found[p] = entry_of(&m, users[p], columns[p])
+            found[p] = entry_of(&m, users[p], columns[p]) if users[p] >= 0 else -1
     return result
 
 

@@ -98,10 +98,8 @@ class TestSet:
         self._origin = self._find_users(options.get("unknown_users", "popular"))
         self.histories = self.histories_in(data)
         if histories is None and not len(self.histories.indices):
-            _toolkit.warn(
-                "no user of the test is in the training data, so all count as new visitors; users "
-                "who were held out need their histories"
-            )
+            remedy = "for users who were held out, pass {histories=}"
+            _toolkit.warn(Message("no user of test has training data; " + remedy))
 
     def with_repeats(self) -> Self:
         """The same pairs and filters, but that a ranker may offer what a user already has."""

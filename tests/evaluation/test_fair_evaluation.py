@@ -79,7 +79,7 @@ def test_without_repeats_there_is_one_table():
 def test_new_visitors_and_known_users_are_scored_apart(model, result):
     known = TEST["user"].isin(TRAIN["user"])
     assert dict(result.known_users) == dict(evaluate(model, TEST[known], k=10))
-    with pytest.warns(UserWarning, match="no user of the test is in the training data"):
+    with pytest.warns(UserWarning, match="no user of test has training data"):
         assert dict(result.new_visitors) == dict(evaluate(model, TEST[~known], k=10))
     assert result.new_visitors.n_users == 10
     rows = pd.DataFrame(result.records()).pivot(index="metric", columns="ranker", values="value")

@@ -186,3 +186,10 @@ def test_an_order_whose_square_passes_32_bits_is_still_cut_up(tmp_path):
     with pytest.raises(_lapack.NotDefinite):
         _lapack.invert(matrix, 0, _lapack.Job(steps.append, _square.LEAF, 1, 2**21, 1))
     assert steps
+
+
+def test_an_unknown_user_has_no_entries(isa):
+    # The row starts are a view, so that what lies before them would pass for a row.
+    rows = Rows(np.array([0, 1, 2])[1:], np.array([0, 0], np.int32), None, 1)
+    users, items = np.array([-1, 0], np.int32), np.zeros(2, np.int32)
+    assert rows.find(users, items).tolist() == [-1, 1]
