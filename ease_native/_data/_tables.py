@@ -76,13 +76,16 @@ def columns_of(table: Any, wanted: list[Any]) -> list[Any]:
         )
         return [nw.from_native(series, series_only=True) for series in own]
     distinct = list(dict.fromkeys(wanted))
+    if _is_duckdb(table):
+        quoted = ('"' + name.replace('"', '""') + '"' for name in distinct)
+        table = _from_duckdb(table.select(", ".join(quoted)))
     if hasattr(type(table), "column_names"):
         import pyarrow as pa
 
         table = pa.table(table.select(distinct))  # which may be a record batch
     frame = nw.from_native(table)
     if isinstance(frame, nw.LazyFrame):
-        frame = nw.from_native(collected(frame.select(*distinct).to_native()))
+        frame = frame.select(*distinct).collect()
     return [frame.get_column(column) for column in wanted]
 
 
@@ -93,14 +96,17 @@ def collected(table: Any) -> Any:
     """
     if not is_table(table) or hasattr(type(table), "iloc") or hasattr(type(table), "column_names"):
         return table
+    if _is_duckdb(table):
+        return _from_duckdb(table)
     import narwhals as nw
 
     frame = nw.from_native(table)
-    if not isinstance(frame, nw.LazyFrame):
-        return table
-    if frame.implementation.is_duckdb():
-        return _from_duckdb(frame.to_native())
-    return frame.collect().to_native()
+    return frame.collect().to_native() if isinstance(frame, nw.LazyFrame) else table
+
+
+def _is_duckdb(table: Any) -> bool:
+    """A relation never reaches narwhals, whose older releases fail beside DuckDB 2."""
+    return type(table).__name__ == "DuckDBPyRelation"
 
 
 def _from_duckdb(relation: Any) -> Any:
