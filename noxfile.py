@@ -220,7 +220,7 @@ def services(session: nox.Session) -> None:
 def benchmarks(session: nox.Session) -> None:
     """Run the benchmarks on tiny data, to see that they still work."""
     install_project(session, "bench")
-    pytest(session, "benchmarks", "--benchmark-disable")
+    pytest(session, "benchmarks/speed/test_speed.py", "--benchmark-disable")
     for command in BENCHMARKS:
         session.run("python", "-m", *shlex.split(f"benchmarks.{command}"))
 

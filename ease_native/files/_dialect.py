@@ -66,7 +66,10 @@ def _cut(text: str, delimiter: str, options: Options) -> tuple[Dialect, Cells]:
         opened = [cell.strip() for row in rows for cell in row if cell.lstrip().startswith('"')]
         widths = {len(row) for row in rows if len(row) > 1 or '"' in row[0]}
         if len(widths) == 1 and any(len(cell) < 2 or cell[-1] != '"' for cell in opened):
-            return bare, rows
+            # If a cell of several lines would fit as well, the check for stray quotes names both.
+            quoted = dialect.rows(text)
+            if len(quoted) == len(rows) or {len(row) for row in quoted if len(row) > 1} != widths:
+                return bare, rows
     return dialect, dialect.rows(text)
 
 

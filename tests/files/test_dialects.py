@@ -81,3 +81,10 @@ def test_an_unnamed_dialect_is_read_back_or_asked_about(tmp_path, seeded):
 
     check()
     assert len(n_read) > 0.8 * seeded.max_examples
+
+
+def test_a_quoted_cell_whose_lines_could_be_rows_is_asked_about(tmp_path):
+    (path := tmp_path / "o").write_text('user\tnote\titem\nann\t"\t\n\t"\ttea\n')
+    with pytest.raises(ValueError, match=r"quote='none' if .* quote='double' if it is one cell"):
+        pairs(path)
+    assert pairs(path, quote="double") == [("ann", "tea")]
