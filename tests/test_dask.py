@@ -115,10 +115,14 @@ class TestOnProcesses:
     @pytest.fixture(scope="class")
     @classmethod
     def client(cls):
+        import dask
         from distributed import Client
 
         options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
-        with Client(n_workers=3, threads_per_worker=1, **options) as client:
+        # A cluster gives up for good a worker that is down 15 s after it was first killed, even if
+        # it came back in between and a later test has only just killed it again.
+        patience = dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"})
+        with patience, Client(n_workers=3, threads_per_worker=1, **options) as client:
             yield client
 
     @pytest.mark.parametrize(
