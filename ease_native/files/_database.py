@@ -2,8 +2,12 @@
 
 import glob
 import os
+import signal
+import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from types import FrameType
+from typing import Any
 
 import duckdb
 
@@ -19,19 +23,20 @@ def connect(folder: str = "", on_disk: bool = False) -> Iterator[duckdb.DuckDBPy
     n_threads, limit = _threads.resolve(None), 0.8 * _memory.available()
     if on_disk:
         limit = min(limit, STREAM_BYTES * max(2, n_threads))
-    with duckdb.connect(
-        os.path.join(folder, "read.db") if on_disk else ":memory:",
-        config={
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-            "temp_directory": folder,
-            "threads": n_threads,
-            # After Ctrl-C, DuckDB waits for its threads' tasks, so these must be short steps.
-            "scheduler_process_partial": True,
-            "memory_limit": f"{int(limit)}B",
-            "preserve_insertion_order": not on_disk,
-        },
-    ) as database:
+    with (
+        duckdb.connect(
+            os.path.join(folder, "read.db") if on_disk else ":memory:",
+            config={
+                "autoinstall_known_extensions": False,
+                "autoload_known_extensions": False,
+                "temp_directory": folder,
+                "threads": n_threads,
+                "memory_limit": f"{int(limit)}B",
+                "preserve_insertion_order": not on_disk,
+            },
+        ) as database,
+        _interrupted_by_ctrl_c(database),
+    ):
         try:
             database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
             yield database
@@ -39,8 +44,34 @@ def connect(folder: str = "", on_disk: bool = False) -> Iterator[duckdb.DuckDBPy
             # DuckDB catches Ctrl-C itself, and raises one of these in its place.
             if isinstance(error, RuntimeError) and str(error) != "Query interrupted":
                 raise
-            database.interrupt()  # or closing would wait for its other threads to finish
+            database.interrupt()  # after another signal, closing would wait for its other threads
             raise KeyboardInterrupt from None
+
+
+@contextmanager
+def _interrupted_by_ctrl_c(database: duckdb.DuckDBPyConnection) -> Iterator[None]:
+    """DuckDB waits for its threads before it passes Ctrl-C on, so the handler must stop them."""
+    usual = signal.getsignal(signal.SIGINT)
+
+    def stop_threads(number: int, frame: FrameType | None) -> None:
+        assert callable(usual)
+        try:
+            usual(number, frame)
+        except BaseException:
+            with suppress(duckdb.ConnectionException):  # it has been closed
+                database.interrupt()
+            raise
+
+    def replace_handler(old: object, new: Any) -> None:
+        is_main = threading.current_thread() is threading.main_thread()  # no other may set one
+        if is_main and callable(old) and signal.getsignal(signal.SIGINT) is old:
+            signal.signal(signal.SIGINT, new)
+
+    replace_handler(usual, stop_threads)
+    try:
+        yield
+    finally:
+        replace_handler(stop_threads, usual)
 
 
 def confine(database: duckdb.DuckDBPyConnection, paths: Iterable[str], folder: str) -> None:

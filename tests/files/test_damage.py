@@ -213,6 +213,7 @@ def test_ctrl_c_ends_a_query_with_a_keyboard_interrupt(attempt):
     try:
         with pytest.raises(KeyboardInterrupt):
             query()
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     finally:
         ended.set()
         signal.signal(signal.SIGINT, before)
