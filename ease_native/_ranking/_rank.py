@@ -45,12 +45,15 @@ def _boosted_top_of_one(
     Equal scores go by the boosted order. A longer list that holds all those which tie with the
     k-th can be put in that order afterwards.
     """
-    for depth in (k + 8, k + 512):
+    for depth in (k + 1, k + 512):
         selection = _native.kernels.Selection(1, depth, order.items, order.places, *filters)
         selection.set_boost(boost, weights.dtype.itemsize)
         if trend is not None:
             selection.set_trend(trend)
-        (items,), (scores,) = weights.top_of_one(history, selection, n_threads)
+        items, scores = weights.top_of_one(history, selection, n_threads)
+        if len(set(scores.tolist()[0])) == depth:  # As usual, no two scores are equal.
+            return items[:, :k], scores[:, :k]
+        items, scores = items[0], scores[0]
         if scores[-1] < scores[k - 1] or items[-1] < 0:
             # The sort is stable, and the padding's score keeps it last.
             best = np.lexsort((-order.boosted_popularity(items, boost), -scores))[None, :k]
