@@ -16,7 +16,7 @@ _HOMES = {
     "DamagedModelError": "_errors",
     "EASE": "_model",
     "GramAccumulator": "_linalg._accumulator",
-    "HigherOrderEASE": "_higher_order_model",
+    "HigherOrderEASE": "_models._higher_order_ease",
     "Message": "_errors",
     "MissingColumnError": "_errors",
     "NotEnoughMemoryError": "_errors",
@@ -24,8 +24,8 @@ _HOMES = {
     "Plan": "_solvers._plan",
     "PrecisionError": "_errors",
     "Recommendations": "_ranking._results",
-    "Recommender": "_recommender",
-    "SequentialEASE": "_sequential_model",
+    "Recommender": "_models._recommender",
+    "SequentialEASE": "_models._sequential_ease",
     "UnknownIdError": "_errors",
     "evaluate": "evaluation",
     "gram": "_functions",
@@ -51,14 +51,14 @@ if TYPE_CHECKING:
     from ease_native._functions import plan as plan
     from ease_native._functions import solve as solve
     from ease_native._functions import top_k as top_k
-    from ease_native._higher_order_model import HigherOrderEASE as HigherOrderEASE
     from ease_native._linalg._accumulator import GramAccumulator as GramAccumulator
     from ease_native._model import EASE as EASE
+    from ease_native._models._higher_order_ease import HigherOrderEASE as HigherOrderEASE
+    from ease_native._models._recommender import Recommender as Recommender
+    from ease_native._models._sequential_ease import SequentialEASE as SequentialEASE
     from ease_native._native import instruction_set as instruction_set
     from ease_native._ranking._results import Audience as Audience
     from ease_native._ranking._results import Recommendations as Recommendations
-    from ease_native._recommender import Recommender as Recommender
-    from ease_native._sequential_model import SequentialEASE as SequentialEASE
     from ease_native._solvers._plan import Plan as Plan
     from ease_native._storage._atomic import writing as writing
     from ease_native.evaluation import evaluate as evaluate

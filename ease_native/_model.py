@@ -10,7 +10,7 @@ from ease_native._data._tables import Columns
 from ease_native._linalg._accumulator import AccumulatedGram, GramAccumulator
 from ease_native._linalg._given_gram import GivenGram
 from ease_native._linalg._gram import Gram
-from ease_native._recommender import Recommender, refuse_target
+from ease_native._models._recommender import Recommender, refuse_target
 from ease_native._solvers import _solver, _woodbury
 from ease_native._solvers._problem import Problem, Settings
 from ease_native._state import State

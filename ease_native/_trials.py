@@ -19,7 +19,7 @@ from ease_native._data._tables import Columns
 from ease_native._data._trend import Trends
 from ease_native._errors import Argument, Message
 from ease_native._linalg._gram import SparseGram, user_weights
-from ease_native._recommender import Recommender
+from ease_native._models._recommender import Recommender
 from ease_native._runtime import _memory, _threads
 from ease_native._runtime._steps import Report
 from ease_native._solvers import _solver

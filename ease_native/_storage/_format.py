@@ -98,7 +98,7 @@ def from_arrays(
     kind, weights = about.get("model", "EASE"), _read_weights(stored, data)
     if kind not in KINDS:
         raise ValueError(f"it holds the unknown model {kind!r}; upgrade ease-native")
-    if (kind == "HigherOrderEASE") != isinstance(weights, PairedWeights):
+    if (kind == "HigherOrderEASE") != (weights.form == "paired"):
         raise ValueError(f"its weights are not those of {kind}")
     if kind == "SequentialEASE":
         if data.users is not None and data.events is None:

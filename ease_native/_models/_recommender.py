@@ -14,7 +14,7 @@ from ease_native._data._dataset import Dataset
 from ease_native._data._ids import as_list
 from ease_native._data._tables import Columns
 from ease_native._errors import DamagedModelError, Message, NotFittedError
-from ease_native._estimator import Estimator
+from ease_native._models._estimator import Estimator
 from ease_native._ranking import _audience, _rank, _request
 from ease_native._ranking._results import Audience, Recommendations
 from ease_native._ranking._rules import Rules

@@ -7,7 +7,7 @@ import numpy as np
 
 from ease_native._data._dataset import Dataset
 from ease_native._data._tables import Columns
-from ease_native._recommender import Recommender, refuse_target
+from ease_native._models._recommender import Recommender, refuse_target
 from ease_native._runtime import _threads
 from ease_native._solvers import _higher_order
 from ease_native._weights._base import Weights

@@ -1,0 +1,1 @@
+"""What every model shares, and two of the models. Stored pickles keep `EASE` in _model.py."""
